@@ -1,0 +1,21 @@
+"""The errors that cdtools raises on purpose. Each says what, where and what to do."""
+
+
+class CdtoolsError(Exception):
+    """A job cannot be done."""
+
+
+class InputError(CdtoolsError):
+    """An input is missing, damaged, ambiguous or of the wrong kind."""
+
+
+class OutputError(CdtoolsError):
+    """An output cannot be written, or must not be replaced."""
+
+
+class RegistrationError(CdtoolsError):
+    """Two surveys do not show the same place."""
+
+
+class UsageError(CdtoolsError):
+    """The arguments make no sense, whatever the files hold."""

@@ -1,0 +1,30 @@
+"""Warnings and notes. They go to the `cdtools` logger, and a job keeps its warnings with its results."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+log = logging.getLogger("cdtools")
+_warnings: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
+
+
+def warn(message: str) -> None:
+    """Log a warning, once a job."""
+    seen = _warnings.get()
+    if seen is None or message not in seen:
+        log.warning("%s", message)
+        if seen is not None:
+            seen.append(message)
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Gather the warnings given inside the block. Nested blocks share one list."""
+    outer = _warnings.get()
+    seen = [] if outer is None else outer
+    token = _warnings.set(seen)
+    try:
+        yield seen
+    finally:
+        _warnings.reset(token)

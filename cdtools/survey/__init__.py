@@ -1,0 +1,1 @@
+"""Reading and writing surveys: layers, grids, blocks, atomic outputs and their lineage."""

@@ -1,0 +1,114 @@
+"""NPZ as a raster format: `data`, with `transform` (a, b, c, d, e, f), `crs` and `nodata` beside it.
+
+Both directions pass through a GeoTIFF strip by strip, so the rest of cdtools has one way to read and write.
+"""
+
+import shutil
+import zipfile
+import zlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+from affine import Affine
+from rasterio.windows import Window
+
+from cdtools.errors import InputError
+from cdtools.survey import gdal
+
+MAX_BYTES = 1 << 36
+_MAX_KEY_BYTES = 1 << 28
+_STRIP_ROWS = 256
+_DAMAGE = (zipfile.BadZipFile, zlib.error, ValueError, TypeError, EOFError, KeyError, NotImplementedError)
+
+
+def read_keys(path: str | Path) -> dict[str, Any]:
+    """Everything in an NPZ but its raster, as Python values."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            raster = _raster_member(archive, path)
+            return {
+                member.filename.removesuffix(".npy"): np.lib.format.read_array(archive.open(member)).tolist()
+                for member in archive.infolist()
+                if member is not raster and member.file_size < _MAX_KEY_BYTES
+            }
+    except _DAMAGE as error:
+        raise _refusal(path, error) from error
+
+
+def to_geotiff(path: str, target: str) -> None:
+    with gdal.environment(), gdal.failing_as(InputError, f"{path} is not a readable NPZ"):
+        keys = read_keys(path)
+        unpacked = Path(target).with_suffix(".npy")
+        try:
+            with zipfile.ZipFile(path) as archive, unpacked.open("wb") as file:
+                shutil.copyfileobj(archive.open(_raster_member(archive, path)), file)
+            _copy_strips(unpacked, target, keys)
+        except _DAMAGE as error:
+            raise _refusal(path, error) from error
+        finally:
+            unpacked.unlink(missing_ok=True)
+
+
+def from_geotiff(path: Path, target: Path, keys: dict[str, str], comment: str) -> None:
+    with (
+        rasterio.open(path) as file,
+        zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as out,
+    ):
+        out.comment = comment.encode()
+        shape = file.shape if file.count == 1 else (file.count, *file.shape)
+        with out.open("data.npy", "w", force_zip64=True) as member:
+            header = {"descr": np.dtype(file.dtypes[0]).str, "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(member, header)
+            for band in file.indexes:
+                for row in range(0, file.height, _STRIP_ROWS):
+                    member.write(file.read(band, window=Window(0, row, file.width, _STRIP_ROWS)).tobytes())
+        beside: dict[str, Any] = {
+            "transform": file.transform[:6],
+            "crs": file.crs and file.crs.to_wkt(),
+            "nodata": file.nodata,
+            "unit": file.units[0],
+            "bands": file.descriptions if all(file.descriptions) else None,
+        }
+        for key, value in (beside | keys).items():
+            if value is not None:
+                with out.open(f"{key}.npy", "w") as member:
+                    np.lib.format.write_array(member, np.asarray(value), allow_pickle=False)
+
+
+def _raster_member(archive: zipfile.ZipFile, path: str | Path) -> zipfile.ZipInfo:
+    members = archive.infolist()
+    if "data.npy" not in archive.namelist() and len(members) != 1:
+        raise InputError(f"{path} has no array named 'data'.")
+    member = archive.getinfo("data.npy") if len(members) > 1 else members[0]
+    if member.file_size > MAX_BYTES:
+        raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES >> 30} GiB.")
+    return member
+
+
+def _copy_strips(unpacked: Path, target: str, keys: dict[str, Any]) -> None:
+    def bands() -> np.ndarray:
+        # Mapped afresh for each strip, so that the pages already read do not count as our memory.
+        data = np.load(unpacked, mmap_mode="r", allow_pickle=False)
+        data = data.view(np.uint8) if data.dtype == bool else data
+        if data.ndim == 3 and data.shape[2] < min(data.shape[0], 8):
+            return np.moveaxis(data, 2, 0)
+        return data[None] if data.ndim == 2 else data
+
+    count, height, width = bands().shape
+    profile = {"count": count, "height": height, "width": width, "dtype": bands().dtype.name}
+    transform = Affine(*np.ravel(keys["transform"])[:6]) if "transform" in keys else None
+    place = {"transform": transform, "crs": keys.get("crs") or None, "nodata": keys.get("nodata")}
+    with rasterio.open(
+        target, "w", driver="GTiff", tiled=True, photometric="minisblack", **profile, **place
+    ) as out:
+        for row in range(0, height, _STRIP_ROWS):
+            strip = np.asarray(bands()[:, row : row + _STRIP_ROWS], out.dtypes[0])
+            out.write(strip, window=Window(0, row, width, strip.shape[1]))
+        out.units = [keys.get("unit", "")] * count
+        out.descriptions = keys.get("bands", [""] * count)
+
+
+def _refusal(path: str | Path, error: Exception) -> InputError:
+    return InputError(f"{path} is not an NPZ of plain arrays, and pickles are never loaded ({error}).")
