@@ -1,18 +1,24 @@
 """The movement that puts AFTER on BEFORE. Registration fits it; a layer applies it as it is read."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Self
 
+import cv2
 import numpy as np
 from affine import Affine
 
 from cdtools.survey.grid import Grid
 
+_KNOTS = 129
+
 
 @dataclass(frozen=True)
 class Correction:
-    """Turn AFTER anticlockwise about `centre`, then shift and tilt it.
+    """Turn AFTER anticlockwise about `centre`, then shift, tilt and bend it.
 
-    `centre` is in BEFORE's CRS, one unit of which is `unit_m` metres east and north.
+    `centre` is in BEFORE's CRS, one unit of which is `unit_m` metres east and north. The bend undoes
+    doming and drift: a Chebyshev series over `bend_box_m`, level beyond it, kept within `bend_range_m`.
     """
 
     centre: tuple[float, float]
@@ -20,6 +26,9 @@ class Correction:
     shift_m: tuple[float, float, float] = (0.0, 0.0, 0.0)
     rotation_deg: float = 0.0
     tilt: tuple[float, float] = (0.0, 0.0)  # metres added for each metre east and north of the centre
+    bend_m: tuple[tuple[float, ...], ...] = ()  # coefficients by [degree east][degree north]
+    bend_box_m: tuple[float, float, float, float] = (-1.0, -1.0, 1.0, 1.0)  # west, south, east, north
+    bend_range_m: tuple[float, float] = (0.0, 0.0)
 
     @property
     def to_local(self) -> Affine:
@@ -27,14 +36,32 @@ class Correction:
         return Affine.scale(*self.unit_m) @ Affine.translation(-self.centre[0], -self.centre[1])
 
     @property
+    def to_bend_box(self) -> Affine:
+        """From metres east and north of the centre to the bend's square, -1 to 1."""
+        west, south, east, north = self.bend_box_m
+        scale = Affine.scale(2 / (east - west), 2 / (north - south))
+        return scale @ Affine.translation(-(west + east) / 2, -(south + north) / 2)
+
+    @property
     def forward(self) -> Affine:
         """From where AFTER's file puts a point to where it belongs, in BEFORE's CRS."""
         move = Affine.translation(*self.shift_m[:2]) @ Affine.rotation(self.rotation_deg)
         return ~self.to_local @ move @ self.to_local
 
+    def then(self, east_m: float, north_m: float, rotation_deg: float = 0.0) -> Self:
+        """This correction followed by a further turn about the centre and a shift."""
+        east, north = Affine.rotation(rotation_deg) @ self.shift_m[:2]
+        shift_m = (float(east + east_m), float(north + north_m), self.shift_m[2])
+        return replace(self, shift_m=shift_m, rotation_deg=float(self.rotation_deg + rotation_deg))
+
     def source_grid(self, grid: Grid) -> Grid:
         """Where to read AFTER so that it lands on a grid in BEFORE's CRS."""
         return replace(grid, transform=~self.forward @ grid.transform)
+
+    def lift_at(self, east_m: np.ndarray, north_m: np.ndarray) -> np.ndarray:
+        """What to add to AFTER's heights at points that have been moved, in metres from the centre."""
+        lift = self.shift_m[2] + self.tilt[0] * east_m + self.tilt[1] * north_m
+        return lift + _bend(self, *(self.to_bend_box @ (east_m, north_m))) if self.bend_m else lift
 
     def lift_m(self, grid: Grid) -> np.ndarray:
         """What to add to AFTER's heights on a grid, in a shape that broadcasts to it."""
@@ -44,4 +71,26 @@ class Correction:
             (east * m.a + north * m.d) * np.arange(grid.width) + east * m.c + north * m.f + self.shift_m[2]
         )
         down = (east * m.b + north * m.e) * np.arange(grid.height)
-        return across.astype(np.float32) + down.astype(np.float32)[:, None]
+        lift = across.astype(np.float32) + down.astype(np.float32)[:, None]
+        if self.bend_m:
+            to_knots = Affine.scale((_KNOTS - 1) / 2) @ Affine.translation(1, 1) @ self.to_bend_box @ m
+            lift += cv2.warpAffine(
+                _bend_knots(self),
+                np.reshape(to_knots[:6], (2, 3)),
+                (grid.width, grid.height),
+                flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+                borderMode=cv2.BORDER_REPLICATE,
+            )
+        return lift
+
+
+def _bend(correction: Correction, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    series = np.polynomial.chebyshev.chebval2d(x.clip(-1, 1), y.clip(-1, 1), correction.bend_m)
+    return np.clip(series, *correction.bend_range_m)
+
+
+@lru_cache(maxsize=4)
+def _bend_knots(correction: Correction) -> np.ndarray:
+    """The bend as a small image, since interpolating one costs a fraction of summing the series."""
+    steps = np.linspace(-1, 1, _KNOTS)
+    return _bend(correction, *np.meshgrid(steps, steps)).astype(np.float32)

@@ -1,0 +1,89 @@
+"""The search for a fit of two layers: each hypothesis is refined, then checked."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cdtools.register.check import Check, check
+from cdtools.register.coarse import Hypothesis
+from cdtools.register.consensus import consensus
+from cdtools.register.icp import icp
+from cdtools.register.scene import Sample, Scene
+from cdtools.survey.correction import Correction
+
+_GROWTH = 8  # a turn fitted over one region keeps a region this many times as wide within a patch's reach
+_TIE = 0.97
+_NEGLIGIBLE_CELLS, _NEGLIGIBLE_M = 0.02, 0.005
+
+
+@dataclass(frozen=True)
+class Fit:
+    method: str
+    sample: Sample
+    check: Check
+
+    @property
+    def correction(self) -> Correction:
+        return self.sample.correction
+
+
+def search(scene: Scene, groups: Iterable[list[Hypothesis]]) -> Fit | None:
+    """The first fit that passes its check and that no rival equals."""
+    for group in groups:
+        fits = [fit for hypothesis in group if (fit := refine(scene, hypothesis)) and fit.check.passed]
+        if fits:
+            return _choose(fits, scene.grid.cell_m)
+    return None
+
+
+def refine(scene: Scene, hypothesis: Hypothesis) -> Fit | None:
+    """Fit outwards from a hypothesis's core to the whole scene. None if the dates then share no ground."""
+    correction, region = hypothesis.correction, hypothesis.core
+    while True:
+        sample = Sample.of(scene, correction, region)
+        if sample is None:
+            return None
+        correction = consensus(sample, sample.fitted)
+        if region.shape == scene.grid.shape:
+            break
+        region = scene.grid.overlap(region.padded(max(region.shape) * _GROWTH // 2 + 1)) or scene.grid
+    sample = sample.moved(correction)
+    correction = icp(sample) if scene.heights else consensus(sample, sample.fitted)
+    sample = sample.moved(tidy(correction, sample))
+    return Fit(f"{hypothesis.method}, {'ICP' if scene.heights else 'local matches'}", sample, check(sample))
+
+
+def tidy(correction: Correction, sample: Sample) -> Correction:
+    """Drop what is too small to measure, so that surveys that already agree are not resampled."""
+    cell_m = sample.scene.grid.cell_m
+    radius_m = float(np.abs(sample.centres).max()) + cell_m * max(sample.usable.shape[1:]) / 2
+    east, north, up = correction.shift_m
+    if math.hypot(east, north) < _NEGLIGIBLE_CELLS * cell_m:
+        east = north = 0.0
+    turns = abs(math.radians(correction.rotation_deg)) * radius_m > 2 * _NEGLIGIBLE_CELLS * cell_m
+    tilts = math.hypot(*correction.tilt) * radius_m > _NEGLIGIBLE_M
+    return replace(
+        correction,
+        shift_m=(round(east, 4), round(north, 4), round(up, 4)),
+        rotation_deg=round(correction.rotation_deg, 7) if turns else 0.0,
+        tilt=(round(correction.tilt[0], 9), round(correction.tilt[1], 9)) if tilts else (0.0, 0.0),
+    )
+
+
+def apart_m(first: Correction, second: Correction) -> float:
+    return math.dist(first.shift_m[:2], second.shift_m[:2])
+
+
+def _choose(fits: list[Fit], cell_m: float) -> Fit | None:
+    """Of fits that are as good as each other, as on a regular estate, only a very near one is believed."""
+    best = max(fit.check.agreement for fit in fits)
+    nearest, *others = sorted(
+        (fit for fit in fits if fit.check.agreement >= _TIE * best),
+        key=lambda fit: math.hypot(*fit.correction.shift_m[:2]),
+    )
+    gaps_m = [gap for fit in others if (gap := apart_m(fit.correction, nearest.correction)) > 4 * cell_m]
+    return (
+        nearest if math.hypot(*nearest.correction.shift_m[:2]) < min(gaps_m, default=math.inf) / 4 else None
+    )
