@@ -49,6 +49,8 @@ class Header:
 class Cloud(Dsm):
     """A cloud, or adjacent tiles of one. It is gridded when it is first read."""
 
+    classes: tuple[int, ...] = ()  # if given, only points of these classes count
+
     @cached_property
     def headers(self) -> list[Header]:
         return [read_header(path) for path in self.paths]
@@ -115,7 +117,7 @@ class Cloud(Dsm):
         geotiff.create(path, grid, geotiff.HEIGHTS, ["compress=none", "sparse_ok=yes"]).close()
         tiles_across = -(-grid.width // side)
         with rasterio.open(path, "r+") as file:
-            chunks = (chunk for name in self.paths for chunk in read_points(name))
+            chunks = (chunk for name in self.paths for chunk in read_points(name, self.classes))
             for x, y, z in with_progress(chunks, "reading points"):
                 cols, rows = ~grid.transform @ (x, y)
                 # A point on the far edge belongs to the last cell; one beyond it contradicts the header.
@@ -172,7 +174,7 @@ def read_header(path: str) -> Header:
     return Header(parse_crs(crs and crs.to_wkt()), z_unit, (west, south, east, north), header.point_count)
 
 
-def read_points(path: str) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+def read_points(path: str, classes: tuple[int, ...] = ()) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Chunks of x, y and z, without noise or withheld points. Overlap points (class 12) are real returns."""
     import laspy
 
@@ -181,6 +183,8 @@ def read_points(path: str) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]
         for points in file.chunk_iterator(_CHUNK_POINTS):
             missing -= len(points)
             keep = ~np.isin(points.classification, _NOISE_CLASSES) & ~np.asarray(points.withheld, bool)
+            if classes:
+                keep &= np.isin(points.classification, classes)
             if keep.any():
                 yield np.asarray(points.x)[keep], np.asarray(points.y)[keep], np.asarray(points.z)[keep]
     if missing:
