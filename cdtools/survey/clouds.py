@@ -1,4 +1,4 @@
-"""LAS and LAZ point clouds as a DSM: the highest return in each cell, less noise, with small gaps filled."""
+"""Point clouds as a DSM: the highest return in each cell, less noise, with small gaps filled."""
 
 import math
 import struct
@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import cv2
 import numpy as np
@@ -18,13 +19,16 @@ from rasterio.windows import Window
 
 from cdtools.errors import InputError
 from cdtools.settings import CELL_SIZE_M
-from cdtools.survey import gdal, geotiff, units
+from cdtools.survey import gdal, geotiff, open3d_io, units
 from cdtools.survey.blocks import Block, run_blocks, with_progress
 from cdtools.survey.grid import Grid
 from cdtools.survey.layer import Dsm
 from cdtools.survey.source import Source, parse_crs, require_file, require_size
 
-SUFFIXES = (".las", ".laz")
+if TYPE_CHECKING:
+    import laspy
+
+SUFFIXES = (".las", ".laz", *open3d_io.SUFFIXES)
 MAX_POINTS = 10**11
 _CHUNK_POINTS = 1_000_000
 _TILE_CELLS = 512
@@ -144,22 +148,24 @@ class Cloud(Dsm):
 
 
 @contextmanager
-def _reading(path: str) -> Iterator[None]:
+def open_las(path: str) -> Iterator["laspy.LasReader"]:
     import laspy
     import lazrs
     from pyproj.exceptions import CRSError
 
     require_file(path)
     try:
-        yield
+        with laspy.open(path) as file:
+            yield file
     except (laspy.LaspyException, lazrs.LazrsError, CRSError, ValueError, OSError, struct.error) as error:
         raise InputError(f"{path} is not a readable point cloud ({error}).") from error
 
 
 def read_header(path: str) -> Header:
-    import laspy
-
-    with _reading(path), laspy.open(path) as file:
+    if open3d_io.handles(path):
+        x, y, _ = open3d_io.positions(open3d_io.read(path))
+        return Header(None, None, (float(x.min()), float(y.min()), float(x.max()), float(y.max())), x.size)
+    with open_las(path) as file:
         header = file.header
         crs = header.parse_crs()
         keys = {
@@ -174,19 +180,30 @@ def read_header(path: str) -> Header:
     return Header(parse_crs(crs and crs.to_wkt()), z_unit, (west, south, east, north), header.point_count)
 
 
-def read_points(path: str, classes: tuple[int, ...] = ()) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+def read_points(
+    path: str, classes: tuple[int, ...] = ()
+) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Chunks of x, y and z, without noise or withheld points. Overlap points (class 12) are real returns."""
-    import laspy
+    if open3d_io.handles(path):
+        if not classes:  # these formats have none
+            x, y, z = open3d_io.positions(open3d_io.read(path))
+            yield x, y, z
+        return
+    for points in read_records(path):
+        keep = ~np.isin(points.classification, _NOISE_CLASSES) & ~np.asarray(points.withheld, bool)
+        if classes:
+            keep &= np.isin(points.classification, classes)
+        if keep.any():
+            yield np.asarray(points.x)[keep], np.asarray(points.y)[keep], np.asarray(points.z)[keep]
 
-    with _reading(path), laspy.open(path) as file:
+
+def read_records(path: str) -> Iterator["laspy.ScaleAwarePointRecord"]:
+    """Chunks of every point of a LAS or LAZ file, with all its attributes."""
+    with open_las(path) as file:
         missing = file.header.point_count
         for points in file.chunk_iterator(_CHUNK_POINTS):
             missing -= len(points)
-            keep = ~np.isin(points.classification, _NOISE_CLASSES) & ~np.asarray(points.withheld, bool)
-            if classes:
-                keep &= np.isin(points.classification, classes)
-            if keep.any():
-                yield np.asarray(points.x)[keep], np.asarray(points.y)[keep], np.asarray(points.z)[keep]
+            yield points
     if missing:
         raise InputError(f"{path} is incomplete: {missing} of its points are missing.")
 
