@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from cdtools.register import edges
 from cdtools.register.consensus import REACH, local_matches
 from cdtools.register.icp import deviation
-from cdtools.register.scene import Sample, thinned
+from cdtools.register.sample import Patches, Sample, thinned
 
 _DISTANCE = np.hypot(*np.ogrid[-REACH : REACH + 1, -REACH : REACH + 1])
 _LEAN_M = 4.0  # roofs and relief lean this far between two true orthophotos of one place
@@ -47,7 +46,7 @@ def check(sample: Sample) -> Check:
     if not len(matches):
         return Check(0.0, 0.0, 1.0, 0.0, 0, 0, 0, heights)
     tolerance = 1.0 if heights else float(np.clip(_LEAN_M / sample.scene.grid.cell_m, 1.5, REACH - 5))
-    far = _DISTANCE >= max(6, tolerance + 2)
+    far = max(6, tolerance + 2) <= _DISTANCE
     if not heights:  # streets that run one way raise the correlation at every offset
         matches -= np.median(matches, axis=(1, 2), keepdims=True)
     chance = np.sqrt(np.mean(matches[:, far] ** 2, axis=1))
@@ -69,24 +68,19 @@ def check(sample: Sample) -> Check:
     )
 
 
-def height_gaps(sample: Sample, cells: np.ndarray) -> np.ndarray:
-    """BEFORE less corrected AFTER at cells given by their flat indices."""
-    places = sample.places(cells)
-    gaps = sample.before.values.ravel()[cells] - sample.after.values.ravel()[cells]
-    return gaps - sample.correction.lift_at(places.real, places.imag)
-
-
 def residual(sample: Sample) -> tuple[float, float]:
     """The NMAD of held-out height differences about zero, and the share of them that are small."""
-    shared = sample.usable & np.isfinite(sample.after.values)
-    held_out = shared & sample.held_out
-    gaps = height_gaps(sample, thinned(held_out if held_out.any() else shared, 20_000))
+    held_out = sample.shared & sample.held_out
+    gaps = sample.height_gaps(thinned(held_out if held_out.any() else sample.shared, 20_000))
     return deviation(gaps), float(np.mean(np.abs(gaps) < _STABLE_M)) if gaps.size else 0.0
 
 
-def built_up(heights: np.ndarray, cells: np.ndarray) -> bool:
-    """Whether patches hold so much that, if none of it matches, it cannot be put down to change."""
-    width = heights.shape[2]
-    walls = edges.walls(heights.reshape(-1, width)) & cells.reshape(-1, width)
-    objects = cv2.connectedComponents(cv2.dilate(walls.view(np.uint8), np.ones((5, 5))))[0] - 1
-    return objects >= 12 and np.count_nonzero(walls) > 0.03 * np.count_nonzero(cells)
+def plainly_differ(sample: Sample) -> bool:
+    """Whether two DSMs that no fit reconciles each hold too much for that to be put down to change."""
+
+    def built_up(date: Patches) -> bool:
+        walls = (date.walls & sample.shared).reshape(date.column.shape).view(np.uint8)
+        objects = cv2.connectedComponents(cv2.dilate(walls, np.ones((5, 5))))[0] - 1
+        return bool(objects >= 12 and walls.sum() > 0.03 * sample.shared.sum())
+
+    return built_up(sample.before) and built_up(sample.after) and residual(sample)[1] < 0.9

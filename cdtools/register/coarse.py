@@ -11,8 +11,8 @@ import numpy as np
 from affine import Affine
 
 from cdtools.register import edges
-from cdtools.register.scene import Scene, mapped, spread
-from cdtools.survey.correction import Correction
+from cdtools.register.scene import Scene, spread
+from cdtools.survey.correction import Correction, mapped
 from cdtools.survey.grid import Grid
 from cdtools.survey.layer import Dsm, Layer
 
@@ -51,28 +51,24 @@ class _View:
 
     def hypothesis(self, method: str, source: complex, target: complex, turn: float) -> Hypothesis:
         """AFTER turned, with its point `source` put on `target`."""
-        shift = target - source * cmath.exp(1j * turn)
-        return Hypothesis(
-            method, self.scene.unmoved.then(shift.real, shift.imag, math.degrees(turn)), self.core
-        )
+        return Hypothesis(method, self.scene.unmoved.then(target - source, turn, source), self.core)
 
 
 def hypotheses(scene: Scene) -> Iterator[list[Hypothesis]]:
     """Groups of rival hypotheses, the cheapest and likeliest first."""
     side = _CORE_CELLS + 2 * scene.grid.cells(scene.max_shift_m)
     pixels = 160 if scene.heights else 512
+    views = filter(None, (_view(scene, scene.grid.window(core), pixels) for core in spread(scene.grid, side)))
     cores = []
-    for view in islice(
-        filter(None, (_view(scene, core, pixels) for core in spread(scene.grid, side))), _CORES
-    ):
+    for view in islice(views, _CORES):
         cores.append(view.core)
         yield _phase_correlation(view, _USUAL_TURN_DEG)
-    yield [Hypothesis("files' positions", scene.unmoved, scene.grid)]
+    yield [Hypothesis("the files' positions", scene.unmoved, scene.grid)]
     for core in cores[:_THOROUGH_CORES]:
-        if view := _view(scene, core, 640):
-            yield _sift_affine(view)
-        if view := _view(scene, core, 160):
-            yield _phase_correlation(view, _WIDE_TURN_DEG)
+        if fine := _view(scene, core, 640):
+            yield _sift_affine(fine)
+        if rough := _view(scene, core, 160):
+            yield _phase_correlation(rough, _WIDE_TURN_DEG)
 
 
 def _view(scene: Scene, core: Grid, pixels: int) -> _View | None:
@@ -86,7 +82,8 @@ def _view(scene: Scene, core: Grid, pixels: int) -> _View | None:
     cell_m = core.cell_m * max(1, round(smaller / pixels), math.ceil(larger / _LARGEST_VIEW_CELLS))
     before_grid, after_grid = core.with_cell(cell_m), around.with_cell(cell_m)
     before = scene.before.read(before_grid, "bilinear")
-    before[~scene.trusted(before_grid)] = np.nan
+    if scene.stable:
+        before[~(scene.stable.read(before_grid) > 0)] = np.nan
     if np.isnan(before).all() or np.isnan(after := scene.after.read(after_grid, "bilinear")).all():
         return None
     return _View(scene, core, before_grid, after_grid, before, after, reach_m)

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from cdtools.register import edges
-from cdtools.register.scene import MARGIN, Sample, mapped
-from cdtools.survey.correction import Correction
+from cdtools.register.sample import MARGIN, Sample
+from cdtools.survey.correction import Correction, mapped
 
 REACH = MARGIN - 2  # the outermost cells of a patch have no true gradient
 _STEPS = np.array(list(product((0, -1, 1), repeat=3)))
@@ -53,7 +53,7 @@ def consensus(sample: Sample, cells: np.ndarray) -> Correction:
 
     def support(shifts: np.ndarray, turns: np.ndarray) -> np.ndarray:
         """Of shifts, each after a turn about the middle."""
-        offsets = sample.offsets(places - middle, shifts[:, None], turns[:, None])
+        offsets = sample.scene.offsets(places - middle, shifts[:, None], turns[:, None])
         cols, rows = (offsets.real + REACH).astype(np.float32), (offsets.imag + first_rows).astype(np.float32)
         inside = np.maximum(np.abs(offsets.real), np.abs(offsets.imag)) < REACH - 1
         return (cv2.remap(stacked, cols, rows, cv2.INTER_LANCZOS4) * inside).sum(axis=1)
@@ -67,8 +67,10 @@ def consensus(sample: Sample, cells: np.ndarray) -> Correction:
         return float(support(shifts, turns)[0]), shifts[0], turns[0]
 
     arms = places - middle
-    found = arms + mapped(sample.axes, peaks(matches))
-    lattice = mapped(sample.axes, np.add.outer(*np.outer([1, 1j], np.arange(-REACH, REACH + 1))).ravel())
+    found = arms + mapped(sample.scene.axes, peaks(matches))
+    lattice = mapped(
+        sample.scene.axes, np.add.outer(*np.outer([1, 1j], np.arange(-REACH, REACH + 1))).ravel()
+    )
     straight = -math.radians(sample.correction.rotation_deg)
     level = climb(lattice, np.full(lattice.size, straight), turning=False)
 
@@ -80,5 +82,4 @@ def consensus(sample: Sample, cells: np.ndarray) -> Correction:
 
     gain = 1.0 if sample.scene.heights else _TURN_GAIN
     _, shift, turn = turned if turned[0] > gain * level[0] else level
-    shift += middle * (1 - np.exp(1j * turn))
-    return sample.correction.then(shift.real, shift.imag, math.degrees(turn))
+    return sample.correction.then(shift, turn, middle)

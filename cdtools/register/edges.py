@@ -29,7 +29,8 @@ def gradient(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def walls(heights: np.ndarray) -> np.ndarray:
     """Cells at a step in the surface, as opposed to a steady slope."""
-    return np.abs(heights - cv2.blur(heights, (5, 5))) > WALL_M / 5
+    mean = np.full(5, 0.2, np.float32)  # cv2.blur keeps running sums, which one unknown cell would ruin
+    return cv2.absdiff(heights, cv2.sepFilter2D(heights, -1, mean, mean)) > WALL_M / 10
 
 
 def field(values: np.ndarray, cell_m: float | None, signed: bool) -> np.ndarray:

@@ -4,13 +4,12 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from cdtools.register.check import Check, check
 from cdtools.register.coarse import Hypothesis
 from cdtools.register.consensus import consensus
 from cdtools.register.icp import icp
-from cdtools.register.scene import Sample, Scene
+from cdtools.register.sample import Sample
+from cdtools.register.scene import Scene
 from cdtools.survey.correction import Correction
 
 _GROWTH = 8  # a turn fitted over one region keeps a region this many times as wide within a patch's reach
@@ -51,29 +50,34 @@ def refine(scene: Scene, hypothesis: Hypothesis) -> Fit | None:
         region = scene.grid.overlap(region.padded(max(region.shape) * _GROWTH // 2 + 1)) or scene.grid
     sample = sample.moved(correction)
     correction = icp(sample) if scene.heights else consensus(sample, sample.fitted)
-    sample = sample.moved(tidy(correction, sample))
+    sample = tidied(sample, correction)
     return Fit(f"{hypothesis.method}, {'ICP' if scene.heights else 'local matches'}", sample, check(sample))
 
 
-def tidy(correction: Correction, sample: Sample) -> Correction:
-    """Drop what is too small to measure, so that surveys that already agree are not resampled."""
-    cell_m = sample.scene.grid.cell_m
-    radius_m = float(np.abs(sample.centres).max()) + cell_m * max(sample.usable.shape[1:]) / 2
+def tidied(sample: Sample, correction: Correction) -> Sample:
+    """Apply a correction less what is too small to measure, so surveys that agree are not resampled."""
+    cell_m, radius_m = sample.scene.grid.cell_m, sample.radius_m
     east, north, up = correction.shift_m
     if math.hypot(east, north) < _NEGLIGIBLE_CELLS * cell_m:
         east = north = 0.0
     turns = abs(math.radians(correction.rotation_deg)) * radius_m > 2 * _NEGLIGIBLE_CELLS * cell_m
     tilts = math.hypot(*correction.tilt) * radius_m > _NEGLIGIBLE_M
-    return replace(
+    tidy = replace(
         correction,
         shift_m=(round(east, 4), round(north, 4), round(up, 4)),
         rotation_deg=round(correction.rotation_deg, 7) if turns else 0.0,
         tilt=(round(correction.tilt[0], 9), round(correction.tilt[1], 9)) if tilts else (0.0, 0.0),
     )
+    return sample.moved(tidy)
 
 
-def apart_m(first: Correction, second: Correction) -> float:
-    return math.dist(first.shift_m[:2], second.shift_m[:2])
+def apart_m(first: Fit, second: Fit) -> float:
+    """The most that two fits differ anywhere in the scene."""
+    turn = math.radians(first.correction.rotation_deg - second.correction.rotation_deg)
+    return (
+        math.dist(first.correction.shift_m[:2], second.correction.shift_m[:2])
+        + abs(turn) * first.sample.radius_m
+    )
 
 
 def _choose(fits: list[Fit], cell_m: float) -> Fit | None:
@@ -83,7 +87,7 @@ def _choose(fits: list[Fit], cell_m: float) -> Fit | None:
         (fit for fit in fits if fit.check.agreement >= _TIE * best),
         key=lambda fit: math.hypot(*fit.correction.shift_m[:2]),
     )
-    gaps_m = [gap for fit in others if (gap := apart_m(fit.correction, nearest.correction)) > 4 * cell_m]
+    gaps_m = [gap for fit in others if (gap := apart_m(fit, nearest)) > 4 * cell_m]
     return (
         nearest if math.hypot(*nearest.correction.shift_m[:2]) < min(gaps_m, default=math.inf) / 4 else None
     )

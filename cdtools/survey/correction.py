@@ -1,5 +1,7 @@
 """The movement that puts AFTER on BEFORE. Registration fits it; a layer applies it as it is read."""
 
+import cmath
+import math
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Self
@@ -19,6 +21,7 @@ class Correction:
 
     `centre` is in BEFORE's CRS, one unit of which is `unit_m` metres east and north. The bend undoes
     doming and drift: a Chebyshev series over `bend_box_m`, level beyond it, kept within `bend_range_m`.
+    Places and shifts are complex numbers: metres east + 1j * north of the centre.
     """
 
     centre: tuple[float, float]
@@ -48,20 +51,43 @@ class Correction:
         move = Affine.translation(*self.shift_m[:2]) @ Affine.rotation(self.rotation_deg)
         return ~self.to_local @ move @ self.to_local
 
-    def then(self, east_m: float, north_m: float, rotation_deg: float = 0.0) -> Self:
-        """This correction followed by a further turn about the centre and a shift."""
-        east, north = Affine.rotation(rotation_deg) @ self.shift_m[:2]
-        shift_m = (float(east + east_m), float(north + north_m), self.shift_m[2])
-        return replace(self, shift_m=shift_m, rotation_deg=float(self.rotation_deg + rotation_deg))
+    @property
+    def up_m(self) -> float:
+        """All that is added to the height of the point that AFTER's file puts at the centre."""
+        return float(self.lift_at(np.array(complex(*self.shift_m[:2]))))
+
+    def then(self, shift_m: complex, turn: float = 0.0, pivot: complex = 0j) -> Self:
+        """This correction followed by a turn in radians about a pivot, and a shift."""
+        total = complex((complex(*self.shift_m[:2]) - pivot) * cmath.exp(1j * turn) + pivot + shift_m)
+        return replace(
+            self,
+            shift_m=(total.real, total.imag, self.shift_m[2]),
+            rotation_deg=self.rotation_deg + math.degrees(turn),
+        )
+
+    def about(self, centre: tuple[float, float]) -> Self:
+        """The same correction, told about another centre."""
+        x, y = self.to_local @ centre
+        east, north = self.to_local @ self.forward @ centre
+        box = self.bend_box_m
+        return replace(
+            self,
+            centre=centre,
+            shift_m=(east - x, north - y, self.shift_m[2] + self.tilt[0] * x + self.tilt[1] * y),
+            bend_box_m=(box[0] - x, box[1] - y, box[2] - x, box[3] - y),
+        )
 
     def source_grid(self, grid: Grid) -> Grid:
         """Where to read AFTER so that it lands on a grid in BEFORE's CRS."""
         return replace(grid, transform=~self.forward @ grid.transform)
 
-    def lift_at(self, east_m: np.ndarray, north_m: np.ndarray) -> np.ndarray:
-        """What to add to AFTER's heights at points that have been moved, in metres from the centre."""
-        lift = self.shift_m[2] + self.tilt[0] * east_m + self.tilt[1] * north_m
-        return lift + _bend(self, *(self.to_bend_box @ (east_m, north_m))) if self.bend_m else lift
+    def lift_at(self, places: np.ndarray) -> np.ndarray:
+        """What to add to AFTER's heights at places that it has been moved to."""
+        lift = self.shift_m[2] + self.tilt[0] * places.real + self.tilt[1] * places.imag
+        if not self.bend_m:
+            return lift
+        boxed = mapped(self.to_bend_box, places)
+        return lift + _bend(self, boxed.real, boxed.imag)
 
     def lift_m(self, grid: Grid) -> np.ndarray:
         """What to add to AFTER's heights on a grid, in a shape that broadcasts to it."""
@@ -84,8 +110,14 @@ class Correction:
         return lift
 
 
+def mapped(transform: Affine, points: np.ndarray) -> np.ndarray:
+    """Apply a transform to points written as x + 1j * y."""
+    t = transform
+    return complex(t.a, t.d) * points.real + complex(t.b, t.e) * points.imag + complex(t.c, t.f)
+
+
 def _bend(correction: Correction, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    series = np.polynomial.chebyshev.chebval2d(x.clip(-1, 1), y.clip(-1, 1), correction.bend_m)
+    series = np.polynomial.chebyshev.chebval2d(np.clip(x, -1, 1), np.clip(y, -1, 1), correction.bend_m)
     return np.clip(series, *correction.bend_range_m)
 
 
