@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.polynomial.chebyshev import chebvander2d
 
-from cdtools.register.icp import deviation, tukey
+from cdtools.register.ground import CHANGE_M, deviation, least_squares, trend, tukey
 from cdtools.register.sample import Sample, thinned
 from cdtools.survey.correction import Correction, mapped
 
@@ -21,7 +21,6 @@ _MODELS = (
     _EAST + _NORTH <= 6,
     _EAST + _NORTH <= 9,
 )
-_CHANGE_M = 1.5  # ground further than this from the surface has changed, however smoothly
 _GAIN, _GAIN_M = 0.25, 0.015
 _SIGNIFICANCE = 5.0  # standard errors
 _LEVERAGE = 9.0  # nowhere may the surface be over three times as uncertain as one square of ground
@@ -30,14 +29,8 @@ _SQUARES_A_TERM, _LEAST_SQUARES = 4, 20
 
 def bent(sample: Sample) -> Correction | None:
     """The correction with the simplest bend that held-out ground confirms, if there is one."""
-    ground = sample.open_ground
-    (places, gaps), (witnesses, truths) = (
-        _squares(sample, ground & part) for part in (sample.fitted, sample.held_out)
-    )
-    if (
-        min(gaps.size, truths.size) < _LEAST_SQUARES
-        or np.mean(np.minimum(np.abs(truths), _CHANGE_M)) < _GAIN_M
-    ):
+    (places, gaps), (witnesses, truths) = _squares(sample)
+    if min(gaps.size, truths.size) < _LEAST_SQUARES or deviation(truths) < _GAIN_M:
         return None
     region = sample.region
     corners = np.array([0, region.width, 1j * region.height, region.width + 1j * region.height])
@@ -53,9 +46,10 @@ def bent(sample: Sample) -> Correction | None:
     scattered = 2 * len(sample.windows) * sample.patch_cells < region.width * region.height
     most_terms = len(sample.windows) // 2 if scattered else gaps.size // _SQUARES_A_TERM
 
+    start = trend(sample)(places) - sample.correction.lift_at(places)
     best, best_range = np.zeros(_DOME.size), (0.0, 0.0)
     for terms in (terms for terms in _MODELS if terms.sum() <= most_terms):
-        series, supported, covariance = _fit(design, gaps, terms, best)
+        series, supported, covariance = _fit(design, gaps, terms, design @ best if best.any() else start)
         reach = surveyed_design[:, terms]
         if not supported.any() or np.sum(reach @ covariance * reach, axis=1).max() > _LEVERAGE:
             continue
@@ -70,27 +64,25 @@ def bent(sample: Sample) -> Correction | None:
     return replace(boxed, bend_m=tuple(map(tuple, table.round(5).tolist())), bend_range_m=(low, high))
 
 
-def _squares(sample: Sample, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The place and height gap of the median cell in each square of the chessboard."""
-    cells = thinned(mask, 15_000)
-    gaps, squares = sample.height_gaps(cells), sample.squares(cells)
+def _squares(sample: Sample) -> list[tuple[np.ndarray, np.ndarray]]:
+    """The place and height gap of the median cell in squares of open ground: to fit, and to hold out."""
+    cells = thinned(sample.open_ground, 30_000)
+    gaps, squares = sample.height_gaps(cells), sample.large_squares(cells)
     order = np.lexsort((gaps, squares))
-    _, starts, counts = np.unique(squares[order], return_index=True, return_counts=True)
-    medians = order[(starts + counts // 2)[counts >= 3]]
-    return sample.places(cells[medians]), gaps[medians]
+    numbers, starts, counts = np.unique(squares[order], return_index=True, return_counts=True)
+    medians = (order[(starts + counts // 2)[(counts >= 3) & (numbers % 2 == colour)]] for colour in (0, 1))
+    return [(sample.places(cells[chosen]), gaps[chosen]) for chosen in medians]
 
 
 def _fit(
     design: np.ndarray, gaps: np.ndarray, terms: np.ndarray, start: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Robust least squares: the series, the squares that support it, and its covariance for unit noise."""
-    residuals, design = gaps - design @ start, design[:, terms]
+    """From first heights, the series, the squares that support it, and its covariance for unit noise."""
+    residuals, design = gaps - start, design[:, terms]
     for _ in range(8):
-        near = np.abs(residuals) < _CHANGE_M
+        near = np.abs(residuals) < CHANGE_M
         weights = near * tukey(residuals / max(deviation(residuals[near]), 0.03))
-        weighted = design.T * weights
-        covariance = np.linalg.inv(weighted @ design + 1e-6 * np.eye(len(weighted)))
-        coefficients = covariance @ (weighted @ gaps)
+        coefficients, covariance = least_squares(design, gaps, weights)
         residuals = gaps - design @ coefficients
     series = np.zeros(terms.size)
     series[terms] = coefficients
@@ -99,10 +91,9 @@ def _fit(
 
 def _confirmed(old: np.ndarray, new: np.ndarray) -> bool:
     """Whether held-out residuals fall by enough, on ground that was never a building's height out."""
-    unchanged = np.maximum(np.abs(old), np.abs(new)) < _CHANGE_M
+    unchanged = np.maximum(np.abs(old), np.abs(new)) < CHANGE_M
     old, new = np.abs(old[unchanged]), np.abs(new[unchanged])
-    if old.size < _LEAST_SQUARES or np.mean(old - new) < _SIGNIFICANCE * np.std(old - new) / np.sqrt(
-        old.size
-    ):
+    gains = old - new
+    if gains.size < _LEAST_SQUARES or gains.mean() < _SIGNIFICANCE * gains.std() / np.sqrt(gains.size):
         return False
     return deviation(old) - deviation(new) > max(_GAIN * deviation(old), _GAIN_M)

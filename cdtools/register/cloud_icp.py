@@ -14,7 +14,7 @@ import numpy as np
 from cdtools.errors import InputError
 from cdtools.messages import warn
 from cdtools.register.aligned_cloud import to_local
-from cdtools.register.icp import deviation
+from cdtools.register.ground import TUKEY, deviation
 from cdtools.register.sample import Sample
 from cdtools.survey import open3d_io
 from cdtools.survey.clouds import Cloud, read_points
@@ -62,7 +62,7 @@ def refine(sample: Sample) -> Correction | None:
         normals, partners = (np.asarray(part)[pairs[:, 1]] for part in (target.normals, target.points))
         return deviation(np.sum((moved - partners) * normals, axis=1))
 
-    loss = registration.TukeyLoss(k=max(4.685 * gap_m(source, np.eye(4)), 0.05))
+    loss = registration.TukeyLoss(k=max(TUKEY * gap_m(source, np.eye(4)), 0.05))
     estimation = registration.TransformationEstimationPointToPlane(loss)
     matrix = registration.registration_icp(source, target, reach_m, np.eye(4), estimation).transformation
     if not 0 < gap_m(witness, matrix) < _GAIN * gap_m(witness, np.eye(4)):

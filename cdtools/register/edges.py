@@ -5,6 +5,7 @@ import numpy as np
 
 WALL_M = 2.0
 _SLOPES = (0.05, 0.5)  # a DSM's edges begin between these, according to its roughness
+_HILLSIDE = (31, 31)
 _FAINTEST = 0.002  # of white, in a cell: half a grey level
 
 
@@ -41,11 +42,15 @@ def field(values: np.ndarray, cell_m: float | None, signed: bool) -> np.ndarray:
     """
     across, down = gradient(values)
     known = np.isfinite(across + down)
-    across, down = cv2.patchNaNs(across, 0), cv2.patchNaNs(down, 0)
-    if cell_m:  # a hillside looks the same wherever it is put
-        share = cv2.blur(known.astype(np.float32), (31, 31))
-        share = known / np.maximum(share, 1e-3)
-        across, down = (part - cv2.blur(part, (31, 31)) * share for part in (across, down))
+    if not known.all():
+        # Smoothing flattens a slope at the rim of a hole, which would match wherever the rims do.
+        holes = cv2.erode((~known).view(np.uint8), np.ones((5, 5), np.uint8))
+        known &= cv2.dilate(holes, np.ones((9, 9), np.uint8)) == 0
+        across, down = cv2.patchNaNs(across, 0) * known, cv2.patchNaNs(down, 0) * known
+    if cell_m:  # a hillside looks the same wherever it is put, so take away the slope between the walls
+        weight = known / (1 + (across * across + down * down) * np.float32(4 / cell_m**2)) ** 2
+        share = known / (cv2.blur(weight, _HILLSIDE) + np.float32(1e-6))
+        across, down = (part - cv2.blur(part * weight, _HILLSIDE) * share for part in (across, down))
     power = across * across + down * down
     some = power[::3, ::3][known[::3, ::3]]
     usual = float(np.sqrt(np.median(some))) if some.size else 0.0

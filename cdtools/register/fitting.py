@@ -33,7 +33,7 @@ def fit(pair: Pair, alignment: Alignment = Alignment()) -> Registration:
     """Find the correction that puts AFTER on BEFORE, and check it on cells that it was not fitted to."""
     with gdal.environment():
         main, *orthos = _scenes(pair, alignment)
-        found = search(main, hypotheses(main))
+        found, related = search(main, hypotheses(main))
         images = _fit_orthos(orthos[0], found) if orthos else None
         if found:
             result = _aligned(_finished(found) if main.heights else found)
@@ -41,7 +41,7 @@ def fit(pair: Pair, alignment: Alignment = Alignment()) -> Registration:
             heights = _heights_only(main, images.correction)
             result = _aligned(Fit(f"{images.method} on the orthophotos", heights, images.check))
         else:
-            return _unverified(main)
+            return _unverified(main, related)
         if found and images:
             least_m = max(_OWN_OFFSET_M, images.sample.scene.grid.cell_m)
             if apart_m(images, found) > least_m and _needed_m(images.correction) <= alignment.max_shift_m:
@@ -67,7 +67,7 @@ def _scenes(pair: Pair, alignment: Alignment) -> list[Scene]:
 
 def _fit_orthos(scene: Scene, heights: Fit | None) -> Fit | None:
     first = [[Hypothesis("the DSMs' fit", heights.correction, scene.grid)]] if heights else []
-    return search(scene, chain(first, hypotheses(scene)))
+    return search(scene, chain(first, hypotheses(scene))).fit
 
 
 def _finished(found: Fit) -> Fit:
@@ -98,7 +98,8 @@ def _heights_only(scene: Scene, correction: Correction) -> Sample:
 
 
 def _aligned(found: Fit) -> Registration:
-    scene, region, correction = found.sample.scene, found.sample.region, found.correction
+    scene, correction = found.sample.scene, found.correction
+    region = scene.covered(scene.grid, correction) or scene.grid
     filed = scene.covered(scene.grid, scene.unmoved)
     if filed is None or 2 * filed.width * filed.height < region.width * region.height:
         # The files hardly overlap, so the shift is told for the point that ends up in the overlap's centre.
@@ -112,10 +113,10 @@ def _aligned(found: Fit) -> Registration:
     return replace(_measured(found), status="aligned", correction=correction)
 
 
-def _unverified(scene: Scene) -> Registration:
+def _unverified(scene: Scene, related: bool) -> Registration:
     sample = _heights_only(scene, scene.unmoved)
     names = f"{scene.after.name} and {scene.before.name}"
-    if scene.heights and plainly_differ(sample):
+    if scene.heights and not related and plainly_differ(sample):
         raise RegistrationError(
             f"{names} do not show the same place: no shift of up to {scene.max_shift_m:g} m makes their "
             "buildings agree. Check the files and their CRSs, or widen the search with --max-shift."

@@ -1,6 +1,6 @@
 """The outcome of registration."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Any, Literal, Self
 
 from cdtools.register.check import Check
@@ -63,11 +63,7 @@ class Registration:
             "residual_after": self.residual_after,
             "residual_unit": self.residual_unit,
             "stable_share": self.stable_share,
-            "check": check
-            and {
-                name: getattr(check, name)
-                for name in ("agreement", "significance", "patches", "confirming", "dissenting")
-            },
+            "check": check and asdict(check),
         }
         return {key: _plain(value, 9 if key == "centre" else 5) for key, value in content.items()}
 

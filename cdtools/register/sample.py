@@ -23,7 +23,7 @@ from cdtools.survey.grid import Grid
 from cdtools.survey.layer import Layer
 
 MARGIN = 16  # cells around each patch: how far a local match can see
-_SQUARE = 16  # cells along a square of the chessboard that parts fitted from held-out cells
+_SQUARE = 8  # cells along a square of the chessboard that parts fitted from held-out cells
 _PATCH = 128
 _PATCHES = 36
 _MOST_TRIED = 256
@@ -47,6 +47,11 @@ class Patches:
     @cached_property
     def edges(self) -> np.ndarray:
         return self.scene.edges(self.layer, self.column, self.scene.grid.cell_m).reshape(self.values.shape)
+
+    @cached_property
+    def surface(self) -> np.ndarray:
+        """`column` with its two gradients, as three channels."""
+        return cv2.merge([self.column, *edges.gradient(self.column)])
 
     @cached_property
     def walls(self) -> np.ndarray:
@@ -138,7 +143,7 @@ class Sample:
         _, height, width = self.usable.shape
         return self._corners + complex(*(self.scene.axes @ ((width - 1) / 2, (height - 1) / 2)))
 
-    @property
+    @cached_property
     def radius_m(self) -> float:
         """How far the patches reach from the correction's centre."""
         return float(np.abs(self.centres).max()) + self.scene.grid.cell_m * math.sqrt(self.patch_cells / 2)
@@ -160,10 +165,10 @@ class Sample:
             found[inside[usable]] = cells[usable]
         return found
 
-    def squares(self, cells: np.ndarray) -> np.ndarray:
-        """A number for the square of the chessboard that each cell is in."""
+    def large_squares(self, cells: np.ndarray) -> np.ndarray:
+        """Which square of a chessboard twice as coarse each cell is in. Even numbers are of one colour."""
         patch, row, col = np.unravel_index(cells, self.usable.shape)
-        return (patch * _PATCH + self._board[0][row]) * _PATCH + self._board[1][col]
+        return (patch * _PATCH + self._board[0][row] // 2) * (_PATCH + 1) + self._board[1][col] // 2
 
     def height_gaps(self, cells: np.ndarray) -> np.ndarray:
         """BEFORE less corrected AFTER."""
@@ -192,7 +197,7 @@ def thinned(mask: np.ndarray, most: int) -> np.ndarray:
 def _patches(scene: Scene, correction: Correction, region: Grid) -> Iterator[_Patch]:
     """Every patch of a region that both dates surveyed, read a batch at a time."""
     side = math.ceil(math.sqrt(region.width * region.height) / 4)
-    tiles = spread(region, min(max(side, _SQUARE), _PATCH))
+    tiles = spread(region, min(max(side, 2 * _SQUARE), _PATCH))
     moved = correction.source_grid(region)
     while batch := list(islice(tiles, _PATCHES)):
         windows = [

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from cdtools.register.check import Check, check
 from cdtools.register.coarse import Hypothesis
@@ -28,13 +29,20 @@ class Fit:
         return self.sample.correction
 
 
-def search(scene: Scene, groups: Iterable[list[Hypothesis]]) -> Fit | None:
-    """The first fit that passes its check and that no rival equals."""
+class Outcome(NamedTuple):
+    fit: Fit | None
+    related: bool  # whether any fit, believed or not, matched far better than chance
+
+
+def search(scene: Scene, groups: Iterable[list[Hypothesis]]) -> Outcome:
+    """The first fit that passes its check, unless a rival equals it."""
+    related = False
     for group in groups:
-        fits = [fit for hypothesis in group if (fit := refine(scene, hypothesis)) and fit.check.passed]
-        if fits:
-            return _choose(fits, scene.grid.cell_m)
-    return None
+        fits = [fit for hypothesis in group if (fit := refine(scene, hypothesis))]
+        related |= any(fit.check.significant for fit in fits)
+        if passed := [fit for fit in fits if fit.check.passed]:
+            return Outcome(_choose(passed, scene.grid.cell_m), related)
+    return Outcome(None, related)
 
 
 def refine(scene: Scene, hypothesis: Hypothesis) -> Fit | None:
@@ -87,7 +95,6 @@ def _choose(fits: list[Fit], cell_m: float) -> Fit | None:
         (fit for fit in fits if fit.check.agreement >= _TIE * best),
         key=lambda fit: math.hypot(*fit.correction.shift_m[:2]),
     )
-    gaps_m = [gap for fit in others if (gap := apart_m(fit, nearest)) > 4 * cell_m]
-    return (
-        nearest if math.hypot(*nearest.correction.shift_m[:2]) < min(gaps_m, default=math.inf) / 4 else None
-    )
+    shift = nearest.correction.shift_m[:2]
+    gaps_m = [gap for fit in others if (gap := math.dist(fit.correction.shift_m[:2], shift)) > 4 * cell_m]
+    return nearest if math.hypot(*shift) < min(gaps_m, default=math.inf) / 4 else None
