@@ -2,6 +2,8 @@
 
 from enum import IntEnum
 
+import numpy as np
+
 
 class Kind(IntEnum):
     UNCHANGED = 0
@@ -17,6 +19,9 @@ class Kind(IntEnum):
         return self.name.lower()
 
 
+# For arithmetic on rasters. With an enum's member, numpy would widen every cell to 64 bits.
+UNKNOWN, CHANGED = np.uint8(Kind.UNKNOWN), np.uint8(Kind.CHANGED)
+
 CHANGES = (Kind.NEW, Kind.DEMOLISHED, Kind.RAISED, Kind.LOWERED, Kind.CHANGED)
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
@@ -29,3 +34,7 @@ COLOURS = {
     Kind.CHANGED: (204, 121, 167, 255),
     Kind.UNKNOWN: (0, 0, 0, 0),
 }
+
+
+def is_change(codes: np.ndarray) -> np.ndarray:
+    return (codes != 0) & (codes != UNKNOWN)

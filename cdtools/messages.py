@@ -7,13 +7,14 @@ from contextvars import ContextVar
 
 log = logging.getLogger("cdtools")
 _warnings: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
+_muted: ContextVar[bool] = ContextVar("muted", default=False)
 
 
 def warn(message: str) -> None:
     """Log a warning, once a job."""
     seen = _warnings.get()
     if seen is None or message not in seen:
-        log.warning("%s", message)
+        log.log(logging.INFO if _muted.get() else logging.WARNING, "%s", message)
         if seen is not None:
             seen.append(message)
 
@@ -28,3 +29,13 @@ def collected_warnings() -> Iterator[list[str]]:
         yield seen
     finally:
         _warnings.reset(token)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Show the warnings given inside the block only with -v."""
+    token = _muted.set(True)
+    try:
+        yield
+    finally:
+        _muted.reset(token)

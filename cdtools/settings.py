@@ -12,6 +12,7 @@ Normalization = Literal["none", "mean", "zscore"]
 CELL_SIZE_M = 0.5
 MIN_AREA_M2 = 10.0
 RADIUS_M = 1.0
+DROPOUT_PASSES = 30
 
 
 @dataclass(frozen=True)
@@ -59,17 +60,70 @@ class Thresholds:
 
 @dataclass(frozen=True)
 class Prediction:
+    """Which model decides, and how. With no `model`, the surveys' layers choose a shipped one."""
+
     model: PathArg | None = None
     device: Device = "auto"
     min_area_m2: float = MIN_AREA_M2
+    flips: bool = False
+    passes: int = 0  # of Monte Carlo dropout
+    vegetation_filter: bool = False
+    depth: PathArg | None = None
+    all_tiles: bool = False
+
+
+@dataclass(frozen=True)
+class Extras:
+    """Rasters that `predict` writes on request. Uncertainty takes DROPOUT_PASSES unless `passes` is set."""
+
+    probability: bool = False
+    uncertainty: bool = False
+    height: bool = False
+
+
+@dataclass(frozen=True)
+class Scoring:
+    min_area_m2: float = MIN_AREA_M2
+    tolerance_m: float = 1.0  # how far a predicted boundary may lie from the true one
+    bootstrap: bool = False
+    height_truth: PathArg | None = None
+    errors: PathArg | None = None
+
+
+@dataclass(frozen=True)
+class Simulation:
+    count: int = 1
+    size_m: float = 256.0
+    seed: int = 0
+    changes_per_ha: float = 3.0
+    generated_share: float = 0.0  # where surfaces are given, the share of pairs still made from nothing
+    sensors: tuple[str, ...] = ()
+    images: bool = True
+    footprints: PathArg | None = None
+
+
+@dataclass(frozen=True)
+class Network:
+    """What to train. Anything left as None follows the architecture's recipe, or the model started from."""
+
+    arch: str | None = None
+    preset: str | None = None
+    backbone: str | None = None
+    pretrained: bool = True
+    without: tuple[str, ...] = ()
+    roofs: bool = False
+    depth: PathArg | None = None
+    window_m: float | None = None
+    start_from: PathArg | None = None
 
 
 @dataclass(frozen=True)
 class Training:
     minutes: float | None = None
     epochs: int | None = None
-    start_from: PathArg | None = None
     seed: int = 0
     device: Device = "auto"
-    batch_size: int = 16
-    learning_rate: float = 3e-3
+    loss: str | None = None
+    batch_size: int | None = None
+    learning_rate: float | None = None
+    card: PathArg | None = None

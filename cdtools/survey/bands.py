@@ -9,15 +9,7 @@ from cdtools.errors import InputError, UsageError
 from cdtools.survey.source import Source
 
 COLOURS = ("red", "green", "blue", "nir")
-_ALIASES = {
-    "r": "red",
-    "g": "green",
-    "b": "blue",
-    "n": "nir",
-    "ir": "nir",
-    "nearinfrared": "nir",
-    "a": "alpha",
-}
+_ALIASES = {"r": "red", "g": "green", "b": "blue", "n": "nir", "ir": "nir", "nearinfrared": "nir", "a": "alpha"}
 _PRESETS = {
     "rgb": "r,g,b",
     "rgba": "r,g,b,a",

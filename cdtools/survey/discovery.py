@@ -15,6 +15,7 @@ from cdtools.errors import InputError
 from cdtools.messages import warn
 from cdtools.settings import PathArg, Reading
 from cdtools.survey import clouds
+from cdtools.survey.geotiff import CONTENT_TAG
 from cdtools.survey.grid import Grid
 from cdtools.survey.layer import Dsm, Ortho
 from cdtools.survey.source import Source, require_file
@@ -104,7 +105,8 @@ def open_survey(path: PathArg, date: Date = "before", reading: Reading = Reading
     for layer in survey.layers.values():
         if not layer.grid.georeferenced:
             warn(
-                f"{layer.name} has no georeferencing: its cells are taken to be {layer.grid.cell_m:g} m (--cell-size), and positions are in pixels."
+                f"{layer.name} has no georeferencing: its cells are taken to be {layer.grid.cell_m:g} m "
+                f"(--cell-size), and positions are in pixels."
             )
         elif not layer.grid.crs:
             warn(f"{layer.name} declares no CRS and is taken to be in metres; --{date}-crs names one.")
@@ -118,10 +120,7 @@ def _files(path: str) -> list[str]:
     if project := [file for pattern in _PROJECT_FILES for file in sorted(folder.glob(pattern))]:
         return [str(file) for file in project]
     named = _DSM_WORDS | _ORTHO_WORDS | {"las", "laz", "lidar", "cloud", "clouds", "tiles", "dem"}
-    folders = [
-        folder,
-        *(sub for sub in sorted(folder.iterdir()) if sub.is_dir() and _words(sub.name) & named),
-    ]
+    folders = [folder, *(sub for sub in sorted(folder.iterdir()) if sub.is_dir() and _words(sub.name) & named)]
     return [
         str(file)
         for parent in folders
@@ -146,7 +145,7 @@ def _sort(files: Sequence[str], crs: str | None, reading: Reading, chosen: bool)
     sources = [Source(file, crs, reading.nodata, reading.cell_size_m) for file in wanted]
     members = {os.path.abspath(file) for source in sources for file in source.files[1:]}
     sources = [source for source in sources if os.path.abspath(source.name) not in members]  # a VRT's tiles
-    roles = {source: _role(source, reading.bidx) for source in sources}
+    roles = {source: role_of(source, reading.bidx) for source in sources}
     heights = [source for source in sources if roles[source] == "dsm"]
     if _overlapping({source.name: source.grid for source in heights}):
         built_up = [source for source in heights if _has_walls(source)]
@@ -158,12 +157,14 @@ def _sort(files: Sequence[str], crs: str | None, reading: Reading, chosen: bool)
     return found
 
 
-def _role(source: Source, bidx: int | None) -> str:
+def role_of(source: Source, bidx: int | None) -> str:
     words = _words(source.name)
+    if content := source.tags.get(CONTENT_TAG):
+        return content if content in ("dsm", "ortho") else "other"
     if source.count >= 3 and (bidx is None or source.dtype == np.uint8):
         return "ortho"
     if source.palette:
-        return "other" if "CDTOOLS" in source.tags else "ortho"
+        return "ortho"
     if words & _TERRAIN_WORDS and not words & _DSM_WORDS:
         return "terrain"
     if source.dtype == np.uint8 and not words & (_DSM_WORDS - {"dom"}):
@@ -198,7 +199,5 @@ def _overlapping(grids: dict[str, Grid]) -> tuple[str, str] | None:
 
 def _one_layer(grids: dict[str, Grid], what: str, flag: str) -> tuple[str, ...]:
     if rivals := _overlapping(grids):
-        raise InputError(
-            f"{rivals[0]} and {rivals[1]} could both be the {what}. Name the right one with {flag}."
-        )
+        raise InputError(f"{rivals[0]} and {rivals[1]} could both be the {what}. Name the right one with {flag}.")
     return tuple(grids)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rasterio
@@ -16,22 +17,31 @@ from cdtools.survey.grid import Grid
 
 @dataclass(frozen=True)
 class Style:
+    """`content` is stored as a tag, so that later stages need not guess what the values mean."""
+
+    content: str
     dtype: str
     nodata: float
     bands: tuple[str, ...] = ("",)
     unit: str = ""
-    palette: Mapping[Kind, tuple[int, int, int, int]] | None = None
+    palette: Mapping[Any, tuple[int, int, int, int]] | None = None
 
 
-HEIGHTS = Style("float32", np.nan, unit="metre")
-VALUES = Style("float32", np.nan)
-MASK = Style("uint8", Kind.UNKNOWN)
-CLASSES = Style("uint8", Kind.UNKNOWN, palette=COLOURS)
+CONTENT_TAG = "CDTOOLS_CONTENT"
+
+HEIGHTS = Style("dsm", "float32", np.nan, unit="metre")
+DIFFERENCE = Style("difference", "float32", np.nan, unit="metre")
+SCALED_DIFFERENCE = Style("scaled difference", "float32", np.nan)
+PROBABILITY = Style("probability", "float32", np.nan)
+VARIANCE = Style("variance", "float32", np.nan)
+MASK = Style("mask", "uint8", Kind.UNKNOWN)
+LEVELS = Style("levels", "uint8", Kind.UNKNOWN)
+KINDS = Style("kinds", "uint8", Kind.UNKNOWN, palette=COLOURS)
 
 
 def image_style(colours: tuple[str, ...], deep: bool) -> Style:
     """Zero is nodata, so `encode_image` keeps known cells above it."""
-    return Style("uint16" if deep else "uint8", 0, colours)
+    return Style("ortho", "uint16" if deep else "uint8", 0, colours)
 
 
 def encode_image(image: np.ndarray, style: Style) -> np.ndarray:
@@ -66,6 +76,7 @@ def create(path: Path, grid: Grid, style: Style, creation_options: Iterable[str]
         transform=grid.transform if grid.georeferenced else None,
         **options,
     )
+    file.update_tags(**{CONTENT_TAG: style.content})
     file.descriptions = style.bands
     if style.unit:
         file.units = (style.unit,)

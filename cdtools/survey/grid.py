@@ -141,7 +141,7 @@ class Grid:
 
     def union(self, others: Sequence["Grid"]) -> Self:
         """This lattice, grown to hold other grids."""
-        covers = [self.cover(grid) for grid in (self, *others)]
+        covers = [self.cover(self), *map(self.cover, others)]
         left, top = min(w.col_off for w in covers), min(w.row_off for w in covers)
         right = max(w.col_off + w.width for w in covers)
         bottom = max(w.row_off + w.height for w in covers)

@@ -26,6 +26,7 @@ class Layer:
     cell_size_m: float | None = None
     bidx: int | None = None
     correction: Correction | None = None
+    surveyed_cell_m: float | None = None  # the cell size of the survey that these files were resampled from
 
     method: ClassVar[Method] = "nearest"
 
@@ -43,6 +44,11 @@ class Layer:
         """The layer's own grid, where its files put it: `correction` does not move it."""
         first, *others = (source.grid for source in self.sources)
         return first.union(others) if others else first
+
+    @property
+    def detail_m(self) -> float:
+        """The size of the smallest thing that it can show."""
+        return max(self.grid.cell_m, self.surveyed_cell_m or 0)
 
     @property
     def files(self) -> list[str]:

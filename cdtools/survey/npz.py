@@ -17,6 +17,7 @@ from rasterio.windows import Window
 from cdtools.errors import InputError
 from cdtools.survey import gdal
 
+TAG_PREFIX = "CDTOOLS"
 MAX_BYTES = 1 << 36
 _MAX_KEY_BYTES = 1 << 28
 _STRIP_ROWS = 256
@@ -51,11 +52,9 @@ def to_geotiff(path: str, target: str) -> None:
             unpacked.unlink(missing_ok=True)
 
 
-def from_geotiff(path: Path, target: Path, keys: dict[str, str], comment: str) -> None:
-    with (
-        rasterio.open(path) as file,
-        zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as out,
-    ):
+def from_geotiff(path: Path, target: Path, comment: str) -> None:
+    """Repack a GeoTIFF. The tags that cdtools wrote become keys in lower case."""
+    with rasterio.open(path) as file, zipfile.ZipFile(target, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as out:
         out.comment = comment.encode()
         shape = file.shape if file.count == 1 else (file.count, *file.shape)
         with out.open("data.npy", "w", force_zip64=True) as member:
@@ -71,7 +70,9 @@ def from_geotiff(path: Path, target: Path, keys: dict[str, str], comment: str) -
             "unit": file.units[0],
             "bands": file.descriptions if all(file.descriptions) else None,
         }
-        for key, value in (beside | keys).items():
+        tags = file.tags() | file.tags(ns=TAG_PREFIX)
+        beside |= {tag.lower(): text for tag, text in tags.items() if tag.startswith(TAG_PREFIX)}
+        for key, value in beside.items():
             if value is not None:
                 with out.open(f"{key}.npy", "w") as member:
                     np.lib.format.write_array(member, np.asarray(value), allow_pickle=False)
@@ -100,12 +101,11 @@ def _copy_strips(unpacked: Path, target: str, keys: dict[str, Any]) -> None:
     profile = {"count": count, "height": height, "width": width, "dtype": bands().dtype.name}
     transform = Affine(*np.ravel(keys["transform"])[:6]) if "transform" in keys else None
     place = {"transform": transform, "crs": keys.get("crs") or None, "nodata": keys.get("nodata")}
-    with rasterio.open(
-        target, "w", driver="GTiff", tiled=True, photometric="minisblack", **profile, **place
-    ) as out:
+    with rasterio.open(target, "w", driver="GTiff", tiled=True, photometric="minisblack", **profile, **place) as out:
         for row in range(0, height, _STRIP_ROWS):
             strip = np.asarray(bands()[:, row : row + _STRIP_ROWS], out.dtypes[0])
             out.write(strip, window=Window(0, row, width, strip.shape[1]))
+        out.update_tags(**{key.upper(): text for key, text in keys.items() if key.upper().startswith(TAG_PREFIX)})
         out.units = [keys.get("unit", "")] * count
         out.descriptions = keys.get("bands", [""] * count)
 

@@ -53,13 +53,16 @@ class Pair:
             f"{lacking.main.name} is an orthophoto, but {needed_by} needs a DSM or a point cloud for each date."
         )
 
+    def require_comparable(self) -> None:
+        placed = {layer.grid.georeferenced: layer for layer in self.layers.values()}
+        if len(placed) > 1:
+            raise InputError(
+                f"{placed[False].name} has no georeferencing, so it cannot be laid over {placed[True].name}. "
+                "Give it a world file."
+            )
+
 
 def open_pair(before: PathArg, after: PathArg, reading: Reading = Reading()) -> Pair:
     pair = Pair(open_survey(before, "before", reading), open_survey(after, "after", reading))
-    placed = {layer.grid.georeferenced: layer for layer in pair.layers.values()}
-    if len(placed) > 1:
-        raise InputError(
-            f"{placed[False].name} has no georeferencing, so it cannot be laid over {placed[True].name}. "
-            "Give it a world file."
-        )
+    pair.require_comparable()
     return pair

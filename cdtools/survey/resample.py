@@ -60,16 +60,12 @@ def _sampler(source: Grid, target: Grid) -> Callable[[np.ndarray, int], np.ndarr
         centres = Affine.translation(_TIE_CELLS - 0.5, _TIE_CELLS - 0.5) @ m @ Affine.translation(0.5, 0.5)
         matrix = np.reshape(centres[:6], (2, 3))
         size = (target.width, target.height)
-        return lambda band, how: cv2.warpAffine(
-            band, matrix, size, flags=how | cv2.WARP_INVERSE_MAP, **border
-        )
+        return lambda band, how: cv2.warpAffine(band, matrix, size, flags=how | cv2.WARP_INVERSE_MAP, **border)
 
     k = _KNOT_CELLS
     knots = np.meshgrid(*((np.arange(-1, n // k + 2) + 0.5) * k for n in (target.width, target.height)))
     cols, rows = (
-        cv2.resize((v - 0.5).astype(np.float32), None, fx=k, fy=k)[
-            k : k + target.height, k : k + target.width
-        ]
+        cv2.resize((v - 0.5).astype(np.float32), None, fx=k, fy=k)[k : k + target.height, k : k + target.width]
         for v in target.locate(knots[0], knots[1], source)
     )
     return lambda band, how: cv2.remap(band, cols, rows, how, **border)
@@ -79,9 +75,7 @@ def _reduced(read: WindowReader, window: Window, factor: int, method: Method) ->
     step = factor * max(1, _STRIP_CELLS // (window.width * factor))
     strips = []
     for row in range(0, window.height, step):
-        fine = read(
-            Window(window.col_off, window.row_off + row, window.width, min(step, window.height - row))
-        )
+        fine = read(Window(window.col_off, window.row_off + row, window.width, min(step, window.height - row)))
         if method == "nearest":
             strips.append(fine[:, factor // 2 :: factor, factor // 2 :: factor].copy())
         else:

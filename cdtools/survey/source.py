@@ -48,7 +48,7 @@ class Source:
             self.units: tuple[str | None, ...] = file.units
             self.scales: tuple[float, ...] = file.scales
             self.offsets: tuple[float, ...] = file.offsets
-            self.tags: dict[str, str] = file.tags()
+            self.tags: dict[str, str] = file.tags() | file.tags(ns=npz.TAG_PREFIX)
             self.nodata: float | None = file.nodata if nodata is None else nodata
             self.palette = file.colormap(1) if self.colours[0] == ColorInterp.palette else None
             self.files: list[str] = file.files if self.path == path else [path]
@@ -65,9 +65,7 @@ class Source:
         values = np.full((len(bands), window.height, window.width), np.nan, np.float32)
         if inside:
             row, col = inside.row_off - window.row_off, inside.col_off - window.col_off
-            values[:, row : row + inside.height, col : col + inside.width] = self._values(
-                inside, bands, alpha
-            )
+            values[:, row : row + inside.height, col : col + inside.width] = self._values(inside, bands, alpha)
         return values
 
     @cached_property
@@ -120,9 +118,7 @@ def require_file(path: str) -> None:
 
 def require_size(path: str, cells: float, bands: int = 1) -> None:
     if not cells <= MAX_CELLS:
-        raise InputError(
-            f"{path} spans {cells:.3g} cells; the limit is {MAX_CELLS:.0e}. Split it into parts."
-        )
+        raise InputError(f"{path} spans {cells:.3g} cells; the limit is {MAX_CELLS:.0e}. Split it into parts.")
     if not 1 <= bands <= MAX_BANDS:
         raise InputError(f"{path} has {bands} bands; cdtools reads from 1 to {MAX_BANDS}.")
 

@@ -1,0 +1,155 @@
+"""One run of one stage: where it writes, whether it is already done, and what it may replace."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cdtools.errors import OutputError, UsageError
+from cdtools.messages import collected_warnings, log
+from cdtools.settings import PathArg, Writing
+from cdtools.survey import gdal, lineage, records, seal, source
+from cdtools.survey.layer import Layer
+from cdtools.survey.outputs import Outputs
+from cdtools.survey.records import Record
+from cdtools.survey.staging import locked, staging
+from cdtools.version import FORMAT_VERSION, VERSION
+
+_KNOWN_SUFFIXES = (*records.SELF_DESCRIBING, ".csv", ".html", ".png", ".jpg", ".shp", ".laz", ".onnx")
+
+
+@contextmanager
+def running() -> Iterator[None]:
+    """What every stage runs inside: GDAL's settings, one list of warnings, and no file left open after."""
+    try:
+        with gdal.environment(), collected_warnings():
+            yield
+    finally:
+        source.close_all()
+
+
+def destination(
+    output: PathArg | None, name: str, suffixes: Sequence[str] = records.RASTER_SUFFIXES, read: PathArg | None = None
+) -> Path:
+    """The main file of a stage: `output`, `name` inside it, or `name` beside the cdtools file `read`."""
+    if output is None:
+        if read is not None:
+            source.require_file(os.fspath(read))
+            if lineage.of(os.fspath(read)):
+                return Path(read).with_name(name)
+        raise UsageError(f"Say where to write {name} with -o (a file or a folder).")
+    if gdal.is_virtual(os.fspath(output)):
+        raise UsageError(f"-o {output} is not a local path. Write locally, then copy the result.")
+    path = Path(output)
+    if not names_a_file(output):
+        return path / name
+    if path.suffix.lower() not in suffixes:
+        raise UsageError(f"-o {output} should be a folder{' or end in ' * bool(suffixes)}{', '.join(suffixes)}.")
+    return path
+
+
+def names_a_file(output: PathArg) -> bool:
+    text = os.fspath(output)
+    return text.lower().endswith(_KNOWN_SUFFIXES) and not os.path.isdir(text)
+
+
+def companion(main: Path, default_name: str, name: str) -> Path:
+    """Another file of the same job. It takes the main file's stem as a prefix if the user chose that."""
+    if name.endswith(".tif") and main.suffix.lower() == ".npz":
+        name = name.removesuffix(".tif") + ".npz"
+    return main.with_name(name if main.stem == Path(default_name).stem else f"{main.stem}.{name}")
+
+
+@dataclass
+class Job:
+    """`targets` are the files to write, the main one first. `layers` and `files` are all that is read."""
+
+    stage: str
+    targets: Sequence[Path]
+    writing: Writing
+    settings: Record
+    layers: Mapping[str, Layer] = field(default_factory=dict)
+    files: Sequence[PathArg] = ()
+
+    def __post_init__(self) -> None:
+        if len(set(self.targets)) < len(self.targets):
+            raise UsageError(
+                f"{self.targets[0]} is the name of another file that {self.stage} writes. Choose another -o."
+            )
+
+    def is_done(self) -> bool:
+        """Whether every target was made from these very inputs and settings."""
+        if self.writing.overwrite or not all(self._is_current(target) for target in self.targets):
+            return False
+        log.info("%s is up to date", self.targets[0])
+        return True
+
+    @contextmanager
+    def outputs(self) -> Iterator[Outputs]:
+        """Write the targets. They all appear if the block ends normally, and none does otherwise."""
+        self.require_replaceable()
+        folder = self.targets[0].parent
+        with (
+            gdal.environment(),
+            gdal.failing_as(OutputError, f"{self.targets[0]} cannot be written"),
+            staging(folder) as hidden,
+            collected_warnings() as warnings,
+        ):
+            stamps = {path: lineage.stamp(path) for path in self._inputs if not gdal.is_virtual(path)}
+            header = {"format": FORMAT_VERSION, "version": VERSION, "stage": self.stage, "settings": self._settings}
+            outputs = Outputs(hidden, folder, self.writing, header, stamps, warnings)
+            yield outputs
+            if moved := next((path for path, old in stamps.items() if not lineage.matches(path, old)), None):
+                raise OutputError(f"{moved} changed while it was being read. Run again when it is complete.")
+            with locked(folder):
+                self.require_replaceable()
+                outputs.publish(last=self.targets[0])
+
+    @property
+    def _inputs(self) -> list[str]:
+        files = [file for layer in self.layers.values() for file in layer.files]
+        return list(dict.fromkeys([*files, *(os.fspath(file) for file in self.files)]))
+
+    @property
+    def _settings(self) -> Record:
+        """Everything but the inputs' content that decides the result, as JSON gives it back."""
+        folder = self.targets[0].parent
+        read = {}
+        for name, layer in self.layers.items():
+            read[name] = lineage.describe(layer, folder) | {"transform": layer.grid.transform[:6]}
+            if any(map(gdal.is_virtual, layer.paths)):
+                del read[name]["paths"]
+        settings = self.settings | {"read": read, "creation_options": self.writing.creation_options}
+        return json.loads(json.dumps(settings, default=lambda path: lineage.relative(path, folder)), parse_constant=str)
+
+    def _is_current(self, target: Path) -> bool:
+        record = records.read(target)
+        if not record or any(map(gdal.is_virtual, self._inputs)):  # a remote file may have changed
+            return False
+        if [record.get(key) for key in ("stage", "version", "settings")] != [self.stage, VERSION, self._settings]:
+            return False
+        recorded = record.get("inputs", {})
+        inputs = {lineage.relative(path, target.parent): path for path in self._inputs}
+        if not all(name in recorded and lineage.matches(path, recorded[name]) for name, path in inputs.items()):
+            return False
+        # Notes added to the work list leave it a finished result. Any other edited file is not one.
+        return target.suffix.lower() in records.VECTOR_SUFFIXES or is_untouched(target)
+
+    def require_replaceable(self) -> None:
+        for target in filter(Path.exists, self.targets):
+            if any(not gdal.is_virtual(path) and target.samefile(path) for path in self._inputs):
+                raise OutputError(f"{target} is an input, and inputs are never changed. Choose another -o.")
+            if target.is_dir():
+                raise OutputError(f"{target} is a folder. Move it, or choose another -o.")
+            if not self.writing.overwrite and not is_untouched(target):
+                why = "has been edited since cdtools wrote it" if records.read(target) else "was not written by cdtools"
+                raise OutputError(f"{target} {why}. Move it, choose another -o, or pass --overwrite.")
+
+
+def is_untouched(path: Path) -> bool:
+    """Whether cdtools wrote a file, and nothing has changed it since."""
+    if path.suffix.lower() in records.SELF_DESCRIBING:
+        return seal.is_intact(path)
+    return (records.read(path) or {}).get("crc32") == seal.checksum(path)

@@ -1,0 +1,65 @@
+"""Where each file format keeps its lineage record."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import rasterio
+
+from cdtools.errors import InputError
+from cdtools.survey import gdal, npz
+from cdtools.version import FORMAT_VERSION
+
+Record = dict[str, Any]
+
+TAG = npz.TAG_PREFIX
+KEY = "cdtools"
+GEOTIFF_SUFFIXES = (".tif", ".tiff")
+RASTER_SUFFIXES = (*GEOTIFF_SUFFIXES, ".npz")
+VECTOR_SUFFIXES = (".gpkg", ".geojson", ".csv")
+SELF_DESCRIBING = (*RASTER_SUFFIXES, ".gpkg", ".geojson", ".json", ".safetensors")
+_HEAD_BYTES = 1 << 24
+
+
+def sidecar(path: Path) -> Path:
+    """Where the record goes for a format that has no room for one, such as CSV."""
+    return path.with_name(f".{path.name}.cdtools.json")
+
+
+def read(path: str | Path) -> Record | None:
+    """The record of a local file, or None if cdtools did not write it."""
+    if gdal.is_virtual(os.fspath(path)) or not os.path.isfile(path):
+        return None
+    try:
+        with gdal.failing_as(InputError, f"{path} cannot be read"):
+            record = _parse(Path(path))
+    except (InputError, ValueError, KeyError, TypeError, RuntimeError):
+        return None
+    if not isinstance(record, dict) or not isinstance(record.get("format"), int):
+        return None
+    if record["format"] > FORMAT_VERSION:
+        raise InputError(
+            f"{path} is in format {record['format']}, and this release reads up to {FORMAT_VERSION}. Upgrade cdtools."
+        )
+    return record
+
+
+def _parse(path: Path) -> object:
+    suffix = path.suffix.lower()
+    if suffix in GEOTIFF_SUFFIXES:
+        with gdal.environment(), rasterio.open(path.absolute(), driver="GTiff") as raster:
+            return json.loads(raster.tags()[TAG])
+    if suffix == ".npz":
+        return json.loads(npz.read_keys(path)[KEY])
+    if suffix == ".gpkg":
+        import pyogrio
+
+        return json.loads(pyogrio.read_info(path.absolute(), layer=0)["dataset_metadata"][TAG])
+    with (path if suffix in SELF_DESCRIBING else sidecar(path)).open("rb") as file:
+        if suffix == ".safetensors":
+            length = min(int.from_bytes(file.read(8), "little"), _HEAD_BYTES)
+            return json.loads(json.loads(file.read(length))["__metadata__"][KEY])
+        head = file.read(_HEAD_BYTES).decode(errors="replace")
+    # The record comes before a GeoJSON's features, so a large one need not be parsed.
+    return json.JSONDecoder().raw_decode(head.partition(f'"{KEY}":')[2].lstrip())[0]
