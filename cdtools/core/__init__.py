@@ -1,0 +1,1 @@
+"""Networks, losses, checkpoints and runtimes. Nothing here knows about files of surveys."""

@@ -1,0 +1,85 @@
+"""From a window of the surveys to a network's inputs: the same in training and in prediction.
+
+A sample maps names to float32 arrays with NaN where unknown: `before_dsm` and `after_dsm` (H, W) in metres;
+`before_image` and `after_image` (4, H, W) as red, green, blue and NIR with white at 1; and optionally
+`before_roofs`, `after_roofs` and `depth` (H, W).
+"""
+
+import cv2
+import numpy as np
+
+from cdtools.core.config import DROPOUT_CHANNELS, DROPOUT_RATE, IMAGES, Config
+from cdtools.core.terrain import local_ground
+
+Sample = dict[str, np.ndarray]
+
+GROUND_WINDOW_CELLS = 64
+# Without a second DSM the height of a whole roof must come from the ground alone, so look further for it.
+_LONE_GROUND_WINDOW_CELLS = 128
+# ImageNet's statistics, which pretrained backbones expect.
+_MEAN = np.array([0.485, 0.456, 0.406], np.float32)[:, None, None]
+_SPREAD = np.array([0.229, 0.224, 0.225], np.float32)[:, None, None]
+
+
+def prepare(config: Config, sample: Sample) -> Sample:
+    """The inputs of a network, each (channels, H, W) with no NaN. `depth` is left to `scaled_depth`."""
+    inputs = {}
+    if config.has_heights:
+        inputs["heights"] = _two_heights(sample["before_dsm"], sample["after_dsm"])
+    elif "before_dsm" in config.layers:
+        inputs["before_height"] = _zeroed(above_ground(sample["before_dsm"]))[None]
+    for name in IMAGES:
+        if name in config.layers:
+            inputs[name] = _image(config, sample[name], sample.get(name.replace("image", "roofs")))
+    return inputs
+
+
+def known(config: Config, sample: Sample) -> np.ndarray:
+    """Where a result can be given. With two DSMs the images only help, so their holes do not count."""
+    names = [name for name in config.layers if name.endswith("dsm") or not config.has_heights]
+    planes = (sample[name] if name.endswith("dsm") else sample[name][0] for name in names)
+    return np.logical_and.reduce([plane == plane for plane in planes])
+
+
+def above_ground(dsm: np.ndarray) -> np.ndarray:
+    return dsm - local_ground(dsm, _LONE_GROUND_WINDOW_CELLS)
+
+
+def scaled_depth(depth: np.ndarray) -> np.ndarray:
+    """A tile of any depth prior, in any unit, with its ground at 0 and its roofs near 1."""
+    if np.isnan(depth).all():
+        return np.zeros((1, *depth.shape), np.float32)
+    low, high = np.nanpercentile(depth[::2, ::2] if not np.isnan(depth).any() else depth, [5, 98])
+    return _zeroed(np.clip((depth - low) / max(high - low, 1e-6), -1, 3).astype(np.float32))[None]
+
+
+def dropout_masks(rng: np.random.Generator, count: int) -> np.ndarray:
+    """The `keep` input for some passes or samples: 0 for a dropped channel, and scaled to a mean of 1."""
+    return ((rng.random((count, DROPOUT_CHANNELS)) >= DROPOUT_RATE) / (1 - DROPOUT_RATE)).astype(np.float32)
+
+
+def _two_heights(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Both dates above one common ground, and where both are known. A hole takes the other date's height."""
+    lower = np.fmin(before, after)
+    ground = local_ground(lower, GROUND_WINDOW_CELLS)
+    both = (before == before) & (after == after)
+    planes = np.empty((3, *before.shape), np.float32)
+    for plane, heights in zip(planes, (before, after), strict=False):
+        np.subtract(lower, ground, out=plane)
+        np.subtract(heights, ground, out=plane, where=both)
+        cv2.patchNaNs(plane, 0)
+    planes[2] = both
+    return planes
+
+
+def _image(config: Config, image: np.ndarray, roofs: np.ndarray | None) -> np.ndarray:
+    planes = [(np.minimum(image[:3], 1) - _MEAN) / _SPREAD]
+    if config.nir:  # as NDVI, which is 0 where the survey has no NIR
+        planes.append(2 * (image[3:] - image[:1]) / np.maximum(image[3:] + image[:1], 1e-3))
+    if config.roofs and roofs is not None:
+        planes.append(roofs[None])
+    return _zeroed(np.concatenate(planes))
+
+
+def _zeroed(values: np.ndarray) -> np.ndarray:
+    return np.where(values == values, values, np.float32(0))

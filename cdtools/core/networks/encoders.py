@@ -1,0 +1,74 @@
+"""Encoders: a small plain one, or any timm backbone by name."""
+
+import logging
+import os
+from collections.abc import Sequence
+
+import torch
+from torch import nn
+
+from cdtools.core.networks.parts import conv_bn_relu
+from cdtools.errors import CdtoolsError, UsageError
+
+PLAIN = "plain"
+_PLAIN_WIDTHS = {2: 16, 4: 32, 8: 48, 16: 64, 32: 96}
+
+
+class Encoder(nn.Module):
+    """Features at the strides asked for, with `widths` channels. Deeper stages are not built into it."""
+
+    def __init__(self, backbone: str, channels: int, strides: Sequence[int], pretrained: bool) -> None:
+        super().__init__()
+        self.from_timm = backbone != PLAIN
+        self.body: nn.Module
+        if backbone == PLAIN:
+            self.body, self.widths = _Plain(channels, strides), [_PLAIN_WIDTHS[stride] for stride in strides]
+        else:
+            self.body, self.widths = _from_timm(backbone, channels, strides, pretrained)
+
+    def forward(self, x: torch.Tensor) -> list[torch.Tensor]:
+        return self.body(x)
+
+
+class _Plain(nn.Module):
+    def __init__(self, channels: int, strides: Sequence[int]) -> None:
+        super().__init__()
+        self.strides = list(strides)
+        self.stages = nn.ModuleDict()
+        for stride, width in _PLAIN_WIDTHS.items():
+            if stride <= max(strides):
+                more = [conv_bn_relu(width, width) for _ in range(1 + (stride == 16))]
+                self.stages[str(stride)] = nn.Sequential(
+                    conv_bn_relu(channels, width, 4 if stride == 2 else 3, 2), *more
+                )
+                channels = width
+
+    def forward(self, x: torch.Tensor) -> list[torch.Tensor]:
+        levels = {}
+        for stride, stage in self.stages.items():
+            x = levels[int(stride)] = stage(x)
+        return [levels[stride] for stride in self.strides]
+
+
+def _from_timm(name: str, channels: int, strides: Sequence[int], pretrained: bool) -> tuple[nn.Module, list[int]]:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    import timm
+
+    logging.getLogger("timm").setLevel(logging.ERROR)  # it lists every weight of the stages that are left out
+    if not timm.is_model(name):
+        raise UsageError(f"--backbone {name} is neither {PLAIN} nor a model that timm knows.")
+    with torch.device("meta"):
+        offered = timm.create_model(name, features_only=True).feature_info.reduction()  # type: ignore[union-attr,operator]
+    if not set(strides) <= set(offered):
+        raise UsageError(f"--backbone {name} has features at strides {offered}; this network needs {list(strides)}.")
+    indices = [offered.index(stride) for stride in strides]
+    try:
+        body = timm.create_model(name, pretrained, features_only=True, in_chans=channels, out_indices=indices)
+    except (OSError, RuntimeError) as error:
+        raise CdtoolsError(
+            f"The weights of {name} cannot be fetched ({error}). --no-pretrained starts without them."
+        ) from error
+    info = body.feature_info.get_dicts()  # type: ignore[union-attr,operator]
+    if "stage" in info[-1]:  # timm's EfficientNets keep, and run, every stage
+        body.blocks = body.blocks[: info[-1]["stage"]]  # type: ignore[index]
+    return body, [level["num_chs"] for level in info]
