@@ -1,0 +1,44 @@
+"""Running a rule over one orthophoto to make a mask."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from cdtools.errors import InputError
+from cdtools.kinds import Kind
+from cdtools.settings import PathArg, Reading
+from cdtools.stages.sample import read_image
+from cdtools.survey import geotiff
+from cdtools.survey.blocks import Block, run_blocks
+from cdtools.survey.discovery import open_survey
+from cdtools.survey.job import Job
+from cdtools.survey.layer import Ortho
+from cdtools.survey.resample import warp
+
+
+def open_ortho(path: PathArg, reading: Reading) -> Ortho:
+    survey = open_survey(path, "before", reading)
+    if not survey.ortho:
+        raise InputError(f"{survey.main.name} holds heights, and an orthophoto is needed here.")
+    return survey.ortho
+
+
+def write_mask(
+    job: Job, ortho: Ortho, rule: Callable[[np.ndarray], np.ndarray], cell_m: float | None = None, margin_m: float = 0
+) -> Path:
+    """Write the job's target on the orthophoto's grid. The rule sees cells of `cell_m`, if that is given."""
+    lattice = ortho.grid.with_cell(cell_m) if cell_m else ortho.grid
+
+    def mask(block: Block) -> np.ndarray:
+        grid = lattice.window(lattice.cover(block.grid)).padded(lattice.cells(margin_m))
+        image = read_image(ortho, grid)
+        values = np.where(np.isnan(image[0]), np.float32(Kind.UNKNOWN), rule(image))
+        return warp(values[None], grid, block.grid, "nearest")[0].astype(np.uint8)
+
+    if not job.is_done():
+        scale = min(1.0, lattice.cell_m / ortho.grid.cell_m)
+        with job.outputs() as outputs, outputs.raster(job.targets[0], ortho.grid, geotiff.MASK) as file:
+            for block, values in run_blocks(ortho.grid, mask, job.stage, scale=scale):
+                file.write(values, 1, window=block.window)
+    return job.targets[0]

@@ -1,0 +1,185 @@
+"""A model's verdict on each block of a pair, and then on each whole region."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import cv2
+import numpy as np
+from rasterio.windows import Window
+
+from cdtools.core.config import DSMS
+from cdtools.core.features import Sample
+from cdtools.kinds import CHANGED, Kind, is_change
+from cdtools.stages import changes, heights, regions
+from cdtools.stages import sample as samples
+from cdtools.stages.changes import Finding
+from cdtools.stages.inputs import Coverage
+from cdtools.stages.models import RULES, Model, near_candidates
+from cdtools.survey.blocks import Block
+from cdtools.survey.classes import Classes
+from cdtools.survey.grid import Grid
+from cdtools.survey.pair import Pair
+from cdtools.survey.resample import warp
+
+_DIRECTION_BLUR_CELLS = 7
+
+
+@dataclass(frozen=True)
+class Disturbance:
+    """Spoils each window on purpose, to measure robustness. It may need layers that the model does not."""
+
+    spoil: Callable[[Sample, Grid], Sample]
+    layers: tuple[str, ...]
+
+
+@dataclass
+class Verdict:
+    """One block: what is known, the patches that changed, and any rasters that were asked for."""
+
+    known: np.ndarray
+    patches: list[regions.Patch]
+    offset_m: float
+    rasters: Sample = field(default_factory=dict)
+
+
+@dataclass
+class Judge:
+    """Blocks are of `grid`, the grid on which regions are found. The model works on a lattice of its own cells."""
+
+    pair: Pair
+    model: Model
+    min_area_m2: float
+    candidates: Classes | None = None
+    rasters: tuple[str, ...] = ()
+    disturb: Disturbance | None = None
+
+    @cached_property
+    def grid(self) -> Grid:
+        return changes.region_grid(self.pair.grid, self.min_area_m2)
+
+    @cached_property
+    def lattice(self) -> Grid:
+        return self.grid if changes.near(self.grid, self.model.cell_m) else self.grid.with_cell(self.model.cell_m)
+
+    @property
+    def margin_cells(self) -> int:
+        return heights.margin_cells(self.grid) if self._has_dsms else 4
+
+    @property
+    def block_scale(self) -> float:
+        return min(1.0, self.lattice.cell_m / self.grid.cell_m)
+
+    @property
+    def _min_cells(self) -> float:
+        return self.min_area_m2 / self.grid.cell_area_m2 * self.model.removes_specks
+
+    @property
+    def _has_dsms(self) -> bool:
+        return bool(self.pair.before.dsm and self.pair.after.dsm)
+
+    def block(self, block: Block) -> Verdict:
+        window, core = self._window(block)
+        work = self.lattice.window(window)
+        if self.disturb:
+            sample = self.disturb.spoil(samples.read(self.pair, self.model.layers + self.disturb.layers, work), work)
+        else:
+            sample = samples.read(self.pair, self.model.layers, work)
+        wanted = np.zeros(work.shape, bool)
+        wanted[core.toslices()] = True
+        if self.candidates:
+            wanted &= near_candidates(is_change(self.candidates.codes(work)))
+        scene = np.s_[
+            -window.row_off : self.lattice.height - window.row_off,
+            -window.col_off : self.lattice.width - window.col_off,
+        ]
+        results = self.model.judge(sample, work, wanted, scene)
+
+        results = {name: _on(block.grid, values, work) for name, values in results.items()}
+        if not self._has_dsms:
+            dsms = {}
+        elif block.grid.offset_in(work) and set(DSMS) <= sample.keys():
+            dsms = {name: np.ascontiguousarray(_on(block.grid, sample[name], work)) for name in DSMS}
+        else:
+            dsms = samples.read(self.pair, DSMS, block.grid)
+        probability = block.crop(results["probability"])
+        known = probability == probability
+        rise = dsms["after_dsm"] - dsms["before_dsm"] if dsms else results.get("height_change")
+        planes = results | ({} if rise is None else {"height_change": rise})
+        rasters = {
+            name: np.where(known, block.crop(planes[name]) if name in planes else 0, np.float32(np.nan))
+            for name in self.rasters
+        }
+        offset_m = Coverage.offset_m(block.crop(planes["height_change"])) if dsms else np.nan
+        return Verdict(known, self._patches(block, planes, dsms), offset_m, rasters)
+
+    def findings(self, patches: list[regions.Patch]) -> list[Finding]:
+        """Each region gets one kind, by the vote of its cells: only its edge shows whether a wide roof is new."""
+        findings = []
+        for region in regions.join(patches, self._min_cells):
+            standing = region.total("standing") > 0 if self.model.kinds else heights.stood_at_both_dates(region)
+            confidence = changes.smoothness(region) if self.model.name == RULES else region.mean("probability")
+            findings.append(Finding(region, changes.settled(region, standing), confidence))
+        return findings
+
+    def _window(self, block: Block) -> tuple[Window, Window]:
+        """The model's window on its lattice, and the part of that which the block needs answers for.
+
+        Windows start on fixed places on the map, so cropping a scene does not move a network's strides.
+        """
+        needed = self.lattice.cover(block.grid.padded(-block.margin))
+        spare = max(self.model.margin_cells, block.margin if self.lattice is self.grid else 0)
+        step, edge = self.model.step_cells, 2 * (_DIRECTION_BLUR_CELLS // 2)
+        origin = ~self.lattice.transform @ (0, 0)
+        starts, lengths = [], []
+        for start, length, zero in zip(needed.flatten()[:2], needed.flatten()[2:], origin, strict=True):
+            first = start - spare - (start - spare - round(zero + 0.01)) % step
+            starts.append(first)
+            lengths.append(-(-(start + length + spare - first) // step) * step)
+        core = Window(
+            needed.col_off - starts[0] - edge,
+            needed.row_off - starts[1] - edge,
+            needed.width + 2 * edge,
+            needed.height + 2 * edge,
+        )
+        return Window(*starts, *lengths), core
+
+    def _patches(self, block: Block, planes: Sample, dsms: Sample) -> list[regions.Patch]:
+        marked = planes["probability"] >= 0.5
+        if not block.crop(marked).any():
+            return []
+        votes: Sample = {}
+        if self.model.kinds:
+            cells = np.nonzero(marked)
+            logits = planes["kinds"][:, cells[0], cells[1]]
+            shares = np.exp(logits - logits.max(axis=0))
+            chance = dict(zip(self.model.kinds, shares / shares.sum(axis=0), strict=True))
+            new, demolished, raised, lowered = (
+                chance.get(kind, 0) for kind in (Kind.NEW, Kind.DEMOLISHED, Kind.RAISED, Kind.LOWERED)
+            )
+            votes = {name: np.zeros(marked.shape, np.float32) for name in ("up", "standing")}
+            votes["up"][cells] = new + raised - demolished - lowered
+            votes["standing"][cells] = (
+                raised + lowered - new - demolished
+            ) ** 3  # cubed, so that doubt counts for little
+            values = changes.by_direction(marked, cv2.blur(votes["up"], (_DIRECTION_BLUR_CELLS,) * 2))
+        elif dsms:
+            values = changes.by_direction(marked, planes["height_change"])
+        else:
+            values = marked * CHANGED
+
+        def measure(rows: np.ndarray, cols: np.ndarray) -> Sample:
+            summed = {"probability": planes["probability"]} | ({"standing": votes["standing"]} if votes else {})
+            if not dsms and "height_change" in planes:
+                summed |= {"estimated rise": planes["height_change"], "estimates": marked}
+            picked = {name: block.crop(plane)[rows, cols] for name, plane in summed.items()}
+            return picked | (heights.measure(dsms, marked, block, rows, cols) if dsms else {})
+
+        return regions.find_patches(np.ascontiguousarray(block.crop(values)), block.window, measure, self._min_cells)
+
+
+def _on(grid: Grid, values: np.ndarray, source: Grid) -> np.ndarray:
+    """An array of the model's window, on a block's grid."""
+    if offset := grid.offset_in(source):
+        return values[..., *Window(*offset, grid.width, grid.height).toslices()]
+    return warp(values.reshape(-1, *source.shape), source, grid, "bilinear").reshape(*values.shape[:-2], *grid.shape)

@@ -1,0 +1,158 @@
+"""`predict`: which cells belong to a changed building, and how it changed."""
+
+import os
+import tempfile
+from collections import defaultdict
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from cdtools.errors import InputError, UsageError
+from cdtools.kinds import UNKNOWN
+from cdtools.messages import warn
+from cdtools.settings import DROPOUT_PASSES, Extras, PathArg, Prediction, Reading, Writing
+from cdtools.stages import changes, models
+from cdtools.stages.changes import Finding
+from cdtools.stages.inputs import Coverage, open_classes, pair_from
+from cdtools.stages.judging import Disturbance, Judge
+from cdtools.stages.sample import COARSE_CELL_M, layers_of
+from cdtools.survey import geotiff, records
+from cdtools.survey.blocks import run_blocks
+from cdtools.survey.classes import Classes
+from cdtools.survey.job import Job, companion, destination, running
+from cdtools.survey.outputs import Outputs
+from cdtools.survey.pair import Pair
+from cdtools.survey.records import Record
+
+NAME = "change.tif"
+# For each of the extras: its file, its name among a model's results, and how it is stored.
+_EXTRAS = {
+    "probability": ("probability.tif", "probability", geotiff.PROBABILITY),
+    "uncertainty": ("uncertainty.tif", "variance", geotiff.VARIANCE),
+    "height": ("height-change.tif", "height_change", geotiff.DIFFERENCE),
+}
+_SMALLEST_CELLS = 4  # of the coarser survey: a change smaller than that cannot be told from noise
+
+
+@dataclass(frozen=True)
+class Outcome:
+    judge: Judge
+    findings: list[Finding]
+    known_cells: int
+
+
+class Predictor:
+    """A model with its settings and the rasters to write. `predict` and `detect` each run one inside their job."""
+
+    def __init__(self, pair: Pair, main: Path, prediction: Prediction, extras: Extras) -> None:
+        if extras.uncertainty and not prediction.passes:
+            prediction = replace(prediction, passes=DROPOUT_PASSES)
+        if prediction.model == models.RULES and prediction.passes:
+            raise UsageError("--model rules has no uncertainty to sample.")
+        self.model = models.choose(pair, prediction)
+        if extras.height and not (pair.before.dsm and pair.after.dsm) and not self.model.estimates_height:
+            raise InputError("--height needs a DSM for each date, or a DPG-CD model.")
+        self._prediction, self._main = prediction, main
+        self._extras = {
+            companion(main, NAME, file): rest for extra, (file, *rest) in _EXTRAS.items() if getattr(extras, extra)
+        }
+
+    @property
+    def targets(self) -> list[Path]:
+        return [self._main, *self._extras]
+
+    @property
+    def settings(self) -> Record:
+        """Files are known by their content, so only their names are settings. The device changes nothing."""
+        depth = self._prediction.depth and os.path.basename(self._prediction.depth)
+        return asdict(replace(self._prediction, model=self.model.name, depth=depth, device="auto"))
+
+    def run(
+        self,
+        outputs: Outputs,
+        pair: Pair,
+        registered: bool,
+        candidates: Classes | None = None,
+        disturb: Disturbance | None = None,
+    ) -> Outcome:
+        rasters = tuple(name for name, _ in self._extras.values())
+        judge = Judge(pair, self.model, self._smallest_m2(pair), candidates, rasters, disturb)  # type: ignore[arg-type]
+        grid, coverage = judge.grid, Coverage(pair)
+        with ExitStack() as stack:
+            change_file = stack.enter_context(outputs.resampled_raster(self._main, grid, pair.grid, geotiff.KINDS))
+            files = {
+                name: stack.enter_context(outputs.resampled_raster(path, grid, pair.grid, style))  # type: ignore[arg-type]
+                for path, (name, style) in self._extras.items()
+            }
+            # Kinds are settled only when every block has been seen. Until then what is known waits on disk.
+            waiting = stack.enter_context(tempfile.TemporaryFile(dir=outputs.hidden))
+            blocks = []
+            for block, verdict in run_blocks(grid, judge.block, "predict", judge.margin_cells, judge.block_scale):
+                coverage.add(int(np.count_nonzero(verdict.known)), verdict.offset_m)
+                waiting.write(np.packbits(verdict.known).tobytes())
+                blocks.append((block.window, verdict.patches))
+                for name, values in verdict.rasters.items():
+                    files[name].write(values, 1, window=block.window)
+            coverage.check(registered)
+            findings = judge.findings([patch for _, patches in blocks for patch in patches])
+
+            kinds = defaultdict(int, {id(patch): each.kind.value for each in findings for patch in each.region.patches})
+            waiting.seek(0)
+            for window, patches in blocks:
+                cells = window.width * window.height
+                known = np.unpackbits(np.frombuffer(waiting.read(-(-cells // 8)), np.uint8), count=cells)
+                codes = (1 - known.reshape(window.height, window.width)) * UNKNOWN
+                for patch in patches:
+                    row, col, height, width = patch.box
+                    codes[row - window.row_off :, col - window.col_off :][:height, :width] |= (
+                        patch.mask * kinds[id(patch)]
+                    )
+                change_file.write(codes, 1, window=window)
+            change_file.update_tags(ns=records.TAG, **changes.confidence_tag(findings))
+        return Outcome(judge, findings, coverage.known_cells)
+
+    def _smallest_m2(self, pair: Pair) -> float:
+        used = [layer for name, layer in layers_of(pair).items() if name in self.model.layers]
+        coarsest = max(used, key=lambda layer: layer.detail_m)
+        if coarsest.detail_m <= COARSE_CELL_M:
+            return self._prediction.min_area_m2
+        smallest_m2 = max(self._prediction.min_area_m2, _SMALLEST_CELLS * coarsest.detail_m**2)
+        warn(
+            f"{coarsest.name} was surveyed in {coarsest.detail_m:.3g} m cells, too coarse to show most buildings. "
+            f"Changes under {smallest_m2:,.0f} m² are left out, and the rest are uncertain."
+        )
+        return smallest_m2
+
+
+@running()
+def predict(
+    before: PathArg,
+    after: PathArg | None = None,
+    output: PathArg | None = None,
+    *,
+    prediction: Prediction = Prediction(),
+    extras: Extras = Extras(),
+    candidates: PathArg | None = None,
+    reading: Reading = Reading(),
+    writing: Writing = Writing(),
+) -> Path:
+    """Write `change.tif`. With no `after`, `before` is any earlier stage's file; if a mask, it gives the candidates."""
+    target = destination(output, NAME, read=before if after is None else None)
+    pair = pair_from(before, after, reading)
+    if (
+        after is None
+        and not candidates
+        and (records.read(os.fspath(before)) or {}).get("stage") in ("ndvi-mask", "refine")
+    ):
+        candidates = before
+    mask = open_classes(candidates, Reading(cell_size_m=reading.cell_size_m)) if candidates else None
+    predictor = Predictor(pair, target, prediction, extras)
+    layers = pair.layers | ({"candidates": mask} if mask else {})
+    job = Job("predict", predictor.targets, writing, predictor.settings, layers, predictor.model.files)
+    if not job.is_done():
+        with job.outputs() as outputs:
+            outputs.pass_on(pair)
+            predictor.run(outputs, pair, registered=after is None, candidates=mask)
+    return target
