@@ -1,0 +1,1 @@
+"""Scores, robustness and ablations."""

@@ -1,0 +1,114 @@
+"""Running a model over the held-out scenes of a labelled data set, as `predict` would."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from cdtools.core.tiling import DOUBTFUL_VARIANCE
+from cdtools.evaluation import metrics
+from cdtools.evaluation.comparison import Comparison
+from cdtools.evaluation.metrics import Counts
+from cdtools.kinds import UNKNOWN, is_change
+from cdtools.messages import quiet
+from cdtools.register import fit
+from cdtools.settings import Alignment, Extras, PathArg, Prediction, Reading, Scoring, Writing
+from cdtools.stages.judging import Disturbance
+from cdtools.stages.predict import NAME, Predictor
+from cdtools.survey.blocks import Block, run_blocks
+from cdtools.survey.classes import Classes
+from cdtools.survey.datasets import Scene, open_dataset
+from cdtools.survey.job import Job, running
+from cdtools.survey.layer import Layer
+
+
+def aligned(scene: Scene) -> Scene:
+    """A scene whose DSMs are registered, unless its data set says how they lie."""
+    if scene.aligned:
+        return scene
+    with quiet():
+        return replace(scene, pair=fit(scene.pair, Alignment()).apply(scene.pair), aligned=True)
+
+
+def held_out(scenes: list[Scene]) -> list[Scene]:
+    """The test split; failing that the validation split; failing that everything."""
+    chosen = next(
+        filter(None, ([scene for scene in scenes if scene.split == split] for split in ("test", "val"))), scenes
+    )
+    return list(map(aligned, chosen))
+
+
+def score(scenes: list[Scene], prediction: Prediction, disturb: Disturbance | None = None) -> metrics.Scores:
+    units = []
+    for scene, folder in _predicted(scenes, prediction, Extras(), disturb):
+        units += _compared(scene, folder)
+    return metrics.scores(metrics.pooled(units))
+
+
+@running()
+def uncertainty(data: PathArg, *, prediction: Prediction = Prediction(), reading: Reading = Reading()) -> dict:
+    """How well Monte Carlo dropout's variance follows the error, and what its down-weighting does to F1."""
+    scenes = held_out(open_dataset(data, reading))
+    units: list[Counts] = []
+    sums: Counts = Counter()
+    for scene, folder in _predicted(scenes, prediction, Extras(probability=True, uncertainty=True), None):
+        units += _compared(scene, folder)
+        chance, variance = (
+            Layer((str(folder / name),), cell_size_m=scene.grid.cell_m)
+            for name in ("probability.tif", "uncertainty.tif")
+        )
+        for _, moments in run_blocks(chance.grid, partial(_moments, scene, chance, variance), "uncertainty"):
+            sums.update(moments)
+    x, y, xx, yy, xy, doubtful = (sums[name] / sums["cells"] for name in ("x", "y", "xx", "yy", "xy", "doubtful"))
+    spread = np.sqrt(max((xx - x * x) * (yy - y * y), 0))
+    return {
+        "pearson_r": float((xy - x * y) / spread) if spread else None,
+        "down_weighted_share": doubtful,
+        "f1": score(scenes, replace(prediction, passes=0))["f1"],
+        "f1_sampled": metrics.scores(metrics.pooled(units))["f1"],
+    }
+
+
+def _moments(scene: Scene, chance: Layer, variance: Layer, block: Block) -> dict:
+    true, probability = scene.codes(block.grid), chance.read(block.grid)
+    known = (true != UNKNOWN) & ~np.isnan(probability)
+    x = variance.read(block.grid)[known].astype(np.float64)
+    y = np.abs(probability - is_change(true))[known].astype(np.float64)
+    return {
+        "cells": x.size,
+        "x": x.sum(),
+        "y": y.sum(),
+        "xx": x @ x,
+        "yy": y @ y,
+        "xy": x @ y,
+        "doubtful": np.sum(x > DOUBTFUL_VARIANCE),
+    }
+
+
+def _predicted(
+    scenes: list[Scene], prediction: Prediction, extras: Extras, disturb: Disturbance | None
+) -> Iterator[tuple[Scene, Path]]:
+    for scene in scenes:
+        with tempfile.TemporaryDirectory(prefix="cdtools-") as folder, quiet():
+            chosen = replace(prediction, depth=prediction.depth or (scene.depth.paths[0] if scene.depth else None))
+            with_height = replace(extras, height=bool(scene.height_change))
+            predictor = Predictor(scene.pair, Path(folder, NAME), chosen, extras)
+            if predictor.model.estimates_height:
+                predictor = Predictor(scene.pair, Path(folder, NAME), chosen, with_height)
+            with Job("bench", predictor.targets, Writing(), {}).outputs() as outputs:
+                predictor.run(outputs, scene.pair, registered=True, disturb=disturb)
+            yield scene, Path(folder)
+
+
+def _compared(scene: Scene, folder: Path) -> list[Counts]:
+    cell_m, estimate = scene.grid.cell_m, folder / "height-change.tif"
+    heights = None
+    if scene.height_change and estimate.exists():
+        heights = Layer((str(estimate),), cell_size_m=cell_m).read, partial(scene.values, scene.height_change)
+    return Comparison(scene.grid, Classes((str(folder / NAME),), cell_size_m=cell_m).codes, scene.codes, heights).count(
+        Scoring()
+    )
