@@ -1,0 +1,1 @@
+"""Data sets, simulation, augmentation and the training loop."""

@@ -1,0 +1,64 @@
+"""Random variations of a labelled window. Its geometry changes as a whole; each date's look changes alone."""
+
+import numpy as np
+
+from cdtools.core.config import Config
+from cdtools.core.features import Sample
+from cdtools.kinds import Kind
+from cdtools.training.simulation import camera
+from cdtools.training.simulation.noise import Rng, field, log_uniform
+
+_REVERSED = np.arange(256, dtype=np.uint8)
+_REVERSED[[Kind.NEW, Kind.DEMOLISHED, Kind.RAISED, Kind.LOWERED]] = (
+    Kind.DEMOLISHED,
+    Kind.NEW,
+    Kind.LOWERED,
+    Kind.RAISED,
+)
+_OTHER_DATE = {"before": "after", "after": "before"}
+
+
+def augment(rng: Rng, sample: Sample, config: Config) -> Sample:
+    turns, mirror = int(rng.integers(4)), rng.choice([1, -1])
+    sample = {
+        name: np.ascontiguousarray(np.rot90(array, turns, (-2, -1))[..., ::mirror]) for name, array in sample.items()
+    }
+    mirrored = {_other_date(name) for name in sample} == sample.keys()
+    if mirrored and "depth" not in sample and rng.random() < 0.5:
+        sample = swap_dates(sample)
+    if config.has_heights:
+        _vary_heights(rng, sample)
+    for name in sorted(sample):
+        if name.endswith("image"):
+            sample[name] = _varied_image(rng, sample[name])
+    return sample
+
+
+def swap_dates(sample: Sample) -> Sample:
+    swapped = {_other_date(name): array for name, array in sample.items()} | {"labels": _REVERSED[sample["labels"]]}
+    return swapped | ({"height_change": -sample["height_change"]} if "height_change" in sample else {})
+
+
+def _other_date(name: str) -> str:
+    date, _, layer = name.partition("_")
+    return f"{_OTHER_DATE[date]}_{layer}" if date in _OTHER_DATE else name
+
+
+def _vary_heights(rng: Rng, sample: Sample) -> None:
+    shape = sample["labels"].shape
+    stretch = np.float32(rng.uniform(0.9, 1.2))
+    slope = rng.normal(0, 0.06, 2).astype(np.float32) * (rng.random() < 0.25)
+    hillside = (
+        np.arange(shape[0], dtype=np.float32)[:, None] * slope[0] + np.arange(shape[1], dtype=np.float32) * slope[1]
+    )
+    for name in ("before_dsm", "after_dsm"):
+        sample[name] = sample[name] * stretch + hillside + np.float32(rng.normal(0, 0.05))
+        if rng.random() < 0.15:
+            sample[name] += field(rng, shape, log_uniform(rng, 0.7, 8)) * np.float32(log_uniform(rng, 0.02, 0.3))
+
+
+def _varied_image(rng: Rng, image: np.ndarray) -> np.ndarray:
+    image = camera.weathered(rng, image, strength=0.7)
+    if rng.random() < 0.25:  # many surveys have no NIR
+        image[3] = np.nan
+    return image

@@ -1,0 +1,1 @@
+"""Labelled pairs of surveys, made from nothing or planted in real ones."""

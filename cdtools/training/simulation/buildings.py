@@ -1,0 +1,105 @@
+"""Generated buildings, from sheds to halls."""
+
+import math
+
+import numpy as np
+
+from cdtools.training.simulation.noise import Rng, field, log_uniform, pick
+from cdtools.training.simulation.world import Thing, axes
+
+# Length, width and height of the eaves in metres, and the chance of a flat roof.
+TYPES = {
+    "shed": ((3.5, 8), (3, 5.5), (2.2, 3.5), 0.55),
+    "house": ((7, 18), (6, 12), (2.5, 8), 0.3),
+    "terrace": ((20, 70), (7, 13), (3, 14), 0.35),
+    "block": ((16, 60), (10, 28), (6, 28), 0.7),
+    "tower": ((14, 36), (14, 30), (25, 110), 0.95),
+    "hall": ((25, 80), (15, 50), (3.5, 14), 0.55),
+    "giant": ((70, 200), (50, 150), (5, 20), 0.65),
+}
+_PITCHED = {"gable": 5, "hip": 3, "lean": 1, "mansard": 0.8, "barrel": 0.5, "ridges": 0.7}
+
+
+def building(rng: Rng, type_: str, angle: float) -> Thing:
+    lengths, widths, eaves, flat = TYPES[type_]
+    width, length = sorted(log_uniform(rng, *span) for span in (lengths, widths))
+    eaves_m = log_uniform(rng, *eaves)
+    u, v = axes(math.hypot(length, width) * 0.7, angle, (rng.uniform(0, 0.5), rng.uniform(0, 0.5)))
+    roof = "flat" if rng.random() < flat else pick(rng, _PITCHED)
+    heights = wing(rng, u, v, length, width, eaves_m, roof)
+    if type_ == "terrace" and rng.random() < 0.6:
+        plots = rng.normal(0, rng.uniform(0.3, 2.5), 64).astype(np.float32)
+        steps = plots[np.floor(u / rng.uniform(5, 9)).astype(int) % 64]
+        heights = np.where(heights > 0, np.maximum(heights + steps, 2.5), 0)
+    for _ in range(rng.integers(0, 4) if type_ != "shed" else 0):
+        sides = max(3, width * rng.uniform(0.4, 1.3)), max(3, width * rng.uniform(0.35, 0.9))
+        along, across = u - rng.uniform(-0.45, 0.45) * length, v - rng.uniform(-0.5, 0.5) * width
+        wing_eaves_m = max(2.4, eaves_m * (1 if rng.random() < 0.4 else rng.uniform(0.3, 1.3)))
+        style = roof if rng.random() < 0.6 else "flat"
+        heights = np.maximum(heights, wing(rng, across, along, *sides, wing_eaves_m, style))
+    plan = rng.random()
+    if plan < 0.12:  # a plot that is not square
+        slant = rng.uniform(0, 2 * math.pi)
+        heights[u * math.cos(slant) + v * math.sin(slant) > rng.uniform(0.25, 0.5) * width] = 0
+    elif plan < 0.22 and width > 18:  # a courtyard
+        heights[(np.abs(u) < length / 2 - 7) & (np.abs(v - rng.choice([0, 8])) < width / 2 - 7)] = 0
+    elif plan < 0.24 and 8 < width < 40:  # a tank or a silo
+        radius = np.hypot(u, v)
+        heights = np.where(radius < width / 2, eaves_m + 2 + (width / 2 - radius) * rng.uniform(0, 0.3), 0)
+    if type_ != "shed" and rng.random() < 0.7:
+        _add_fittings(rng, heights, u, v, length, width)
+    if rng.random() < 0.4:
+        heights = np.where(heights > 0, heights + field(rng, heights.shape, 1) * rng.uniform(0.01, 0.1), 0)
+    return trimmed(Thing("building", heights.astype(np.float32), hue=rng.random()))
+
+
+def annex(rng: Rng, angle: float, eaves_m: float) -> Thing:
+    """An extension: one plain wing, often long and narrow."""
+    length, width = log_uniform(rng, 4, 26), log_uniform(rng, 3, 10)
+    u, v = axes(math.hypot(length, width) / 2, angle, (rng.uniform(0, 0.5), rng.uniform(0, 0.5)))
+    heights = wing(rng, u, v, length, width, eaves_m, pick(rng, {"flat": 6, "lean": 2, "gable": 2}))
+    return trimmed(Thing("building", heights, hue=rng.random()))
+
+
+def wing(rng: Rng, u: np.ndarray, v: np.ndarray, length: float, width: float, eaves_m: float, roof: str) -> np.ndarray:
+    """The heights of a rectangle under one roof."""
+    from_end, from_side = length / 2 - np.abs(u), width / 2 - np.abs(v)
+    from_edge = np.minimum(from_end, from_side)
+    pitch = min(rng.uniform(0.2, 1.3), rng.uniform(6, 16) / width)
+    if roof == "flat":
+        parapet = (from_edge < 0.6) * rng.uniform(0, 0.9) * (rng.random() < 0.35)
+        rise = parapet + v * rng.uniform(0, 0.02)
+    elif roof == "gable":
+        rise = from_side * pitch
+    elif roof == "hip":
+        rise = from_edge * pitch
+    elif roof == "lean":
+        rise = (v + width / 2) * pitch * 0.3
+    elif roof == "mansard":
+        rise = np.minimum(from_edge * 1.8, rng.uniform(1.5, 3) + from_edge * 0.15)
+    elif roof == "barrel":
+        rise = (1 - (2 * v / width) ** 2) * width * pitch * 0.35
+    else:  # a saw-tooth, or a row of gables as on a glasshouse
+        span = rng.uniform(3.5, 14)
+        phase = v / span % 1
+        rise = (phase if rng.random() < 0.4 else 1 - np.abs(2 * phase - 1)) * span * rng.uniform(0.1, 0.35)
+    return np.where(from_edge > 0, eaves_m + rise, 0).astype(np.float32)
+
+
+def trimmed(thing: Thing) -> Thing:
+    """The same thing on the smallest patch that holds it."""
+    rows, cols = (np.flatnonzero(thing.mask.any(axis=axis)) for axis in (1, 0))
+    if not rows.size:
+        return thing
+    heights = thing.heights[rows[0] : rows[-1] + 1, cols[0] : cols[-1] + 1]
+    return Thing(thing.sort, heights, thing.row + rows[0], thing.col + cols[0], thing.hue, thing.solid)
+
+
+def _add_fittings(rng: Rng, heights: np.ndarray, u: np.ndarray, v: np.ndarray, length: float, width: float) -> None:
+    """Chimneys, dormers, plant rooms and roof lights."""
+    for _ in range(rng.integers(1, 3 + min(10, int(length * width / 80)))):
+        side = log_uniform(rng, 0.4, max(1.0, min(4.0, width / 6)))
+        box = np.abs(u - rng.uniform(-0.45, 0.45) * length) < side * rng.uniform(0.6, 2)
+        box &= (np.abs(v - rng.uniform(-0.4, 0.4) * width) < side) & (heights > 0)
+        if box.any():
+            heights[box] = heights[box].max() + log_uniform(rng, 0.2, 2.5)

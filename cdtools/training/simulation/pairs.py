@@ -1,0 +1,181 @@
+"""`simulate`: a folder of labelled pairs that `train`, `detect` and `eval` take as they are."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+from affine import Affine
+from rasterio.crs import CRS
+
+from cdtools.errors import UsageError
+from cdtools.kinds import UNKNOWN, Kind
+from cdtools.settings import PathArg, Reading, Simulation, Writing
+from cdtools.survey import geotiff
+from cdtools.survey.bands import COLOURS
+from cdtools.survey.blocks import run_each
+from cdtools.survey.grid import Grid
+from cdtools.survey.job import Job, destination, running
+from cdtools.training.simulation import camera, collage, sensors, town, works
+from cdtools.training.simulation.noise import Rng
+from cdtools.training.simulation.sites import Site, open_sites
+from cdtools.training.simulation.stock import Stock
+from cdtools.training.simulation.world import CELL_M, World, truth
+
+MAX_SIZE_M = 2048.0
+_STOCK_WINDOWS, _STOCK_CELLS, _LARGEST_CUTTING_CELLS = 6, 512, 12_000
+# Generated towns lie in the North Sea, each on a plot of its own, so that none is taken for a real place.
+_SEA_CRS, _SEA_CORNER = 32631, (400_000, 6_200_000)
+_PLOTS_ACROSS = 90
+
+
+@dataclass
+class Scene:
+    """One pair in memory. `after` is delivered off by minus `shift_m`, as a real survey would be."""
+
+    grid: Grid
+    labels: np.ndarray
+    dsms: list[np.ndarray] = field(default_factory=list)
+    images: list[np.ndarray] = field(default_factory=list)
+    colours: tuple[str, ...] = COLOURS
+    height_change: np.ndarray | None = None
+    shift_m: tuple[float, ...] = (0.0, 0.0, 0.0)
+    notes: dict[str, object] = field(default_factory=dict)
+
+
+@running()
+def simulate(
+    output: PathArg,
+    surfaces: Sequence[PathArg] = (),
+    *,
+    simulation: Simulation = Simulation(),
+    reading: Reading = Reading(),
+    writing: Writing = Writing(),
+) -> Path:
+    """Write `pair-0001` and so on in a folder, and return it. With `surfaces`, changes are planted in them."""
+    if not 32 <= simulation.size_m <= MAX_SIZE_M:
+        raise UsageError(f"--size must be from 32 to {MAX_SIZE_M:g} m.")
+    if unknown := set(simulation.sensors) - set(sensors.SENSORS):
+        raise UsageError(f"--sensor {unknown.pop()} is not one of {', '.join(sensors.SENSORS)}.")
+    folder = destination(output, "pair", suffixes=()).parent
+    sites = [site for path in surfaces for site in open_sites(path, simulation.footprints, reading)]
+    stock = _stock_of(sites)
+    weights = np.sqrt([site.grid.width * site.grid.height for site in sites])
+    settings = asdict(replace(simulation, count=0, footprints=None)) | {"surfaces": [Path(path) for path in surfaces]}
+
+    def make(index: int) -> None:
+        rng = np.random.default_rng([simulation.seed, index])
+        planted = sites and rng.random() >= simulation.generated_share
+        site = sites[rng.choice(len(sites), p=weights / weights.sum())] if planted else None
+        pair = folder / f"pair-{index + 1:04d}"
+        job = Job("simulate", _targets(pair, site, simulation), writing, settings, files=site.files if site else ())
+        if not job.is_done():
+            write(job, _planted(rng, site, stock, simulation) if site else _generated(rng, index, stock, simulation))
+
+    for _ in run_each(list(range(simulation.count)), make, "simulating"):
+        pass
+    return folder
+
+
+def sea_grid(cells: int, plot: int = 0) -> Grid:
+    row, col = divmod(plot % _PLOTS_ACROSS**2, _PLOTS_ACROSS)
+    corner = (_SEA_CORNER[0] + col * MAX_SIZE_M, _SEA_CORNER[1] - row * MAX_SIZE_M)
+    return Grid(CRS.from_epsg(_SEA_CRS), Affine.translation(*corner) @ Affine.scale(CELL_M, -CELL_M), cells, cells)
+
+
+def surveyed(rng: Rng, grid: Grid, dates: Sequence[World], by: Sequence[sensors.Sensor], images: bool) -> Scene:
+    """Two dates of a world as sensors see them, with the truth."""
+    dsms = [sensors.survey(rng, world, sensor) for world, sensor in zip(dates, by, strict=True)]
+    labels = truth(*dates)
+    old, new = (world.ground + world.heights(world.of("building")) for world in dates)
+    labels[np.isnan(dsms[0] + dsms[1])] = Kind.UNKNOWN
+    rise = np.where(labels == UNKNOWN, np.nan, (new - old) * (labels != Kind.UNCHANGED))
+    land_seed = int(rng.integers(1 << 31))
+    shift_m = tuple(np.round(rng.uniform(-1, 1, 3) * (3, 3, 1), 3).tolist())
+    photographs = [camera.photograph(rng, world, land_seed) for world in dates if images]
+    notes: dict[str, object] = {"sensors": [f"{sensor.name}, {sensor.cell_m:.1f} m" for sensor in by]}
+    return Scene(grid, labels, dsms, photographs, COLOURS, rise, shift_m, notes)
+
+
+def write(job: Job, scene: Scene) -> None:
+    pair, grid = job.targets[0].parent, scene.grid
+    east, north, up = scene.shift_m
+    off = replace(grid, transform=Affine.translation(-east / grid.unit_m[0], -north / grid.unit_m[1]) @ grid.transform)
+    rasters = [("truth.tif", grid, geotiff.KINDS, scene.labels)]
+    if scene.height_change is not None:
+        rasters.append(("height-change.tif", grid, geotiff.DIFFERENCE, scene.height_change))
+    for date, place, lift_m, dsm in zip(("before", "after"), (grid, off), (0, up), scene.dsms, strict=False):
+        rasters.append((f"{date}/dsm.tif", place, geotiff.HEIGHTS, np.round((dsm - lift_m) * 128) / 128))
+    style = geotiff.image_style(scene.colours, deep=False)
+    for date, place, image in zip(("before", "after"), (grid, off), scene.images, strict=False):
+        rasters.append((f"{date}/ortho.tif", place, style, geotiff.encode_image(image, style)))
+    with job.outputs() as outputs:
+        for name, place, style, values in rasters:
+            with outputs.raster(pair / name, place, style) as file:
+                file.write(values.reshape(-1, *grid.shape).astype(style.dtype))
+        outputs.json(pair / "truth.json", {"shift_m": scene.shift_m} | scene.notes)
+
+
+def targets(pair: Path, heights: bool, images: bool) -> list[Path]:
+    names = ["truth.tif", "truth.json"]
+    names += ["height-change.tif", "before/dsm.tif", "after/dsm.tif"] * heights
+    names += ["before/ortho.tif", "after/ortho.tif"] * images
+    return [pair / name for name in names]
+
+
+def _targets(pair: Path, site: Site | None, simulation: Simulation) -> list[Path]:
+    heights = not site or bool(site.survey.dsm)
+    return targets(pair, heights, simulation.images or not heights)
+
+
+def _generated(rng: Rng, index: int, stock: Stock, simulation: Simulation) -> Scene:
+    grid = sea_grid(round(simulation.size_m / CELL_M), simulation.seed * 997 + index)
+    scene = _changed(rng, grid, town.town(rng, grid.shape, stock), stock, simulation)[0]
+    scene.notes["origin"] = "simulated"
+    return scene
+
+
+def _planted(rng: Rng, site: Site, stock: Stock, simulation: Simulation) -> Scene:
+    grid = site.window(rng, round(simulation.size_m / CELL_M))
+    ortho = site.survey.ortho
+    if site.survey.dsm:
+        world = site.world(grid)
+        scene, dates = _changed(rng, grid, world, stock, simulation)
+        if ortho and scene.images:  # the real image, but for what has changed in it
+            real, bands = ortho.read_bands(grid), [COLOURS.index(colour) for colour in ortho.colours]
+            kept = [(np.abs(date.surface() - world.surface()) < 0.5) & (real[0] == real[0]) for date in dates]
+            scene.images = [
+                np.where(same, camera.weathered(rng, real), image[bands])
+                for same, image in zip(kept, scene.images, strict=True)
+            ]
+            scene.colours = ortho.colours
+    else:
+        footprints = site.buildings(grid)
+        assert ortho and footprints is not None
+        *images, labels = collage.two_images(rng, ortho.read_bands(grid), footprints)
+        scene = Scene(grid, labels, images=images[:: rng.choice([1, -1])], colours=ortho.colours)
+    scene.notes |= {"origin": "planted", "place": os.path.join(*Path(site.survey.main.paths[0]).parts[-3:])}
+    return scene
+
+
+def _changed(rng: Rng, grid: Grid, world: World, stock: Stock, simulation: Simulation) -> tuple[Scene, Sequence[World]]:
+    rate = simulation.changes_per_ha * rng.uniform(0.3, 1.7)
+    dates = works.two_dates(rng, world, stock, rate)[:: rng.choice([1, -1])]
+    chosen = {name: sensors.SENSORS[name] for name in simulation.sensors or sensors.SENSORS}
+    return surveyed(rng, grid, dates, sensors.two_sensors(rng, chosen), simulation.images), dates
+
+
+def _stock_of(sites: Sequence[Site]) -> Stock:
+    """Whole roofs and crowns from the real surfaces, to plant anywhere."""
+    rng, stock = np.random.default_rng(0), Stock()
+    for site in sites:
+        windows = min(_STOCK_WINDOWS, -(-site.grid.width * site.grid.height // _STOCK_CELLS**2))
+        for _ in range(windows if site.survey.dsm else 0):
+            world = site.world(site.window(rng, _STOCK_CELLS))
+            inside = np.zeros(world.shape, bool)
+            inside[1:-1, 1:-1] = True
+            for thing in world.things:
+                if thing.under(inside).all() and thing.mask.sum() < _LARGEST_CUTTING_CELLS:
+                    (stock.roofs if thing.sort == "building" else stock.crowns).append(thing)
+    return stock
