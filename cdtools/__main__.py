@@ -1,0 +1,5 @@
+"""`python -m cdtools`, which is also how torchrun starts it."""
+
+from cdtools.cli import main
+
+main()

@@ -1,0 +1,74 @@
+"""The command line. A command parses, calls one library function and prints."""
+
+import os
+import signal
+import sys
+from importlib import import_module
+from typing import Annotated
+
+import typer
+
+from cdtools.cli.options import with_groups
+from cdtools.version import VERSION
+
+_COMMANDS = (
+    "detect",
+    "register",
+    "dndsm",
+    "ndvi_mask",
+    "refine",
+    "predict",
+    "vectorize",
+    "roofs",
+    "eval",
+    "info",
+    "simulate",
+    "train",
+    "demo",
+)
+_BENCHMARKS = ("robustness", "ablation", "uncertainty")
+
+
+def _group(help_: str) -> typer.Typer:
+    # Plain help: drawing it with rich would double the time that it takes to appear.
+    return typer.Typer(
+        help=help_,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"cdtools {VERSION}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def application() -> typer.Typer:
+    app = _group("Find the buildings that changed between two surveys. Start with `cdtools demo`.")
+    app.callback()(_root)
+    for name in _COMMANDS:
+        app.command(name.replace("_", "-"))(with_groups(import_module(f"cdtools.cli.{name}").command))
+    bench = _group("Measure a model on labelled data.")
+    for name in _BENCHMARKS:
+        bench.command(name)(with_groups(getattr(import_module("cdtools.cli.bench"), name)))
+    app.add_typer(bench, name="bench")
+    return app
+
+
+def main() -> None:
+    # The blocks already fill the cores, and idle BLAS threads spin on them.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, so that nothing partial is left
+    application()(prog_name="cdtools")

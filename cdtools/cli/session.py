@@ -1,0 +1,83 @@
+"""One run of a command: its messages on standard error, and its exit status."""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import typer
+
+from cdtools.cli.options import Console
+from cdtools.errors import CdtoolsError, UsageError
+from cdtools.messages import log
+
+FAILED, WRONG_USAGE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, command: str) -> None:
+        super().__init__()
+        self._command = command
+
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        # A file's name must not be able to move the cursor or forge a line.
+        text = "".join(char if char.isprintable() else repr(char)[1:-1] for char in record.message)
+        return f"{self._command}: {'warning: ' * (record.levelno == logging.WARNING)}{text}"
+
+
+@dataclass
+class Session:
+    context: typer.Context
+    console: Console
+    status: int = 0
+
+    @contextmanager
+    def job(self, name: str = "") -> Iterator[None]:
+        """A failure inside is reported, with the job's name if the message lacks it, and the next job still runs."""
+        try:
+            yield
+        except (UsageError, BrokenPipeError, typer.Exit):
+            raise
+        except Exception as error:
+            message = str(error)
+            if not isinstance(error, CdtoolsError | OSError):
+                message = f"{type(error).__name__}: {error}. That is a fault in cdtools; -v shows where."
+            if name and not any(part in message for part in name.split("\t")):
+                message = f"{name.replace(chr(9), ' and ')}: {message}"
+            log.error("%s", message, exc_info=self.console.verbose and not isinstance(error, CdtoolsError))
+            self.status = FAILED
+
+    def write(self, text: str) -> None:
+        sys.stdout.buffer.write(os.fsencode(text))
+        sys.stdout.buffer.flush()
+
+    def print_path(self, path: os.PathLike[str]) -> None:
+        text = os.fspath(path)
+        # So that the next program does not take it for a flag.
+        self.write("./" * text.startswith("-") + text + ("\0" if self.console.null else "\n"))
+
+
+@contextmanager
+def session(context: typer.Context, console: Console) -> Iterator[Session]:
+    from cdtools.survey.blocks import execution
+
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter(context.command_path))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING if console.verbose else logging.CRITICAL, force=True)
+    logging.captureWarnings(True)
+    log.setLevel(logging.INFO if console.verbose else logging.ERROR if console.quiet else logging.WARNING)
+    run = Session(context, console)
+    try:
+        with execution(console.threads, progress=sys.stderr.isatty() and not console.quiet), run.job():
+            yield run
+    except UsageError as error:
+        log.error("%s", error)
+        run.status = WRONG_USAGE
+    except KeyboardInterrupt:
+        run.status = INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush would complain
+        run.status = PIPE_CLOSED
+    raise typer.Exit(run.status)
