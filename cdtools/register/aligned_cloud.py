@@ -110,9 +110,7 @@ def _las_chunks(cloud: Cloud, header: "laspy.LasHeader") -> Iterator[tuple[np.nd
             continue
         for points in clouds.read_records(tile):
             if points.point_format != header.point_format:
-                raise InputError(
-                    f"{tile} and {cloud.paths[0]} have different attributes. Convert them to one."
-                )
+                raise InputError(f"{tile} and {cloud.paths[0]} have different attributes. Convert them to one.")
             yield np.array([points.x, points.y, points.z]), points
 
 

@@ -15,7 +15,7 @@ _DISTANCE = np.hypot(*np.ogrid[-REACH : REACH + 1, -REACH : REACH + 1])
 _FAR_CELLS = 6
 _LEAN_M = 4.0  # roofs and relief lean this far between two true orthophotos of one place
 _STABLE_M = 1.0
-_SIGNIFICANCE, _DOUBTFUL_SIGNIFICANCE = 6.0, 10.0
+_HEIGHT_SIGNIFICANCE, _IMAGE_SIGNIFICANCE = (6.0, 10.0), (5.0, 6.5)  # as a rule, and for a doubtful fit
 _FAINT, _NEARBY_M = 0.25, 3.0
 _RIVAL = 0.9
 _HOUSE_M = 12.0  # the most that one house's walls lie from its middle
@@ -40,7 +40,7 @@ class Check:
 def check(sample: Sample) -> Check:
     """Match the held-out cells afresh, at every offset in reach, and see whether the fit is the best."""
     heights = sample.scene.heights
-    matches = local_matches(sample, sample.held_out)
+    matches = local_matches(sample, sample.held_out & sample.shared)
     matches = matches[matches.any(axis=(1, 2))]
     if not len(matches):
         return Check()
@@ -49,8 +49,6 @@ def check(sample: Sample) -> Check:
         np.less_equal(_DISTANCE, tolerance),
         np.greater_equal(_DISTANCE, max(_FAR_CELLS, tolerance + 2)),
     )
-    if not heights:  # streets that run one way raise the correlation at every offset
-        matches -= np.median(matches, axis=(1, 2), keepdims=True)
     chance = np.sqrt(np.mean(matches[:, far] ** 2, axis=1))
     best, near = matches.max(axis=(1, 2)), matches[:, close].max(axis=1)
     confirming = (near >= _RIVAL * best) & (near > 3 * chance)
@@ -62,7 +60,7 @@ def check(sample: Sample) -> Check:
     peaked = pooled[far].max() < _RIVAL * top and pooled[close].max() == pooled.max()
     # Of thousands of distant shifts, some line up a wall or two. A faint match there needs more proof.
     doubtful = top / len(matches) < _FAINT and math.hypot(*sample.correction.shift_m[:2]) > _NEARBY_M
-    significant = significance >= (_DOUBTFUL_SIGNIFICANCE if doubtful and heights else _SIGNIFICANCE)
+    significant = significance >= (_HEIGHT_SIGNIFICANCE if heights else _IMAGE_SIGNIFICANCE)[doubtful]
     passed = significant and peaked and 2 * dissenting.sum() < confirming.sum()
     if heights:
         passed = (passed or _coincide(sample)) and not _one_house_moved(sample)

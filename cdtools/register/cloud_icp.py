@@ -55,9 +55,7 @@ def refine(sample: Sample) -> Correction | None:
     registration, reach_m = open3d.pipelines.registration, 2 * scene.grid.cell_m
 
     def gap_m(points: Any, matrix: np.ndarray) -> float:
-        pairs = np.asarray(
-            registration.evaluate_registration(points, target, reach_m, matrix).correspondence_set
-        )
+        pairs = np.asarray(registration.evaluate_registration(points, target, reach_m, matrix).correspondence_set)
         moved = np.asarray(points.points)[pairs[:, 0]] @ matrix[:3, :3].T + matrix[:3, 3]
         normals, partners = (np.asarray(part)[pairs[:, 1]] for part in (target.normals, target.points))
         return deviation(np.sum((moved - partners) * normals, axis=1))
@@ -73,9 +71,7 @@ def refine(sample: Sample) -> Correction | None:
     return replace(moved, shift_m=(*moved.shift_m[:2], float(up)), tilt=tilt)
 
 
-def _points(
-    cloud: Cloud, correction: Correction, sample: Sample, patches: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _points(cloud: Cloud, correction: Correction, sample: Sample, patches: int) -> tuple[np.ndarray, np.ndarray]:
     """A cloud's corrected points in the first few patches, and the flat index of the cell that each is in."""
     area_m2 = sample.usable[:patches].sum() * sample.scene.grid.cell_area_m2
     share = _POINTS / (sum(header.points for header in cloud.headers) * min(1, area_m2 / _area_m2(cloud)))

@@ -20,7 +20,7 @@ _CORE_CELLS = 1024
 _CORES, _THOROUGH_CORES = 6, 2
 _LARGEST_VIEW_CELLS = 1024
 _USUAL_TURN_DEG, _WIDE_TURN_DEG = 2.5, 30.0
-_RIVAL = 0.8  # a peak this share of the highest may be the true one, among rows of like houses
+_RIVAL = 0.65  # a peak this share of the highest may be the true one, among rows of like houses
 _RATIO = 0.8  # Lowe's test: a SIFT match must be this much nearer than the next
 
 
@@ -82,8 +82,7 @@ def _view(scene: Scene, core: Grid, pixels: int) -> _View | None:
     cell_m = core.cell_m * max(1, round(smaller / pixels), math.ceil(larger / _LARGEST_VIEW_CELLS))
     before_grid, after_grid = core.with_cell(cell_m), around.with_cell(cell_m)
     before = scene.before.read(before_grid, "bilinear")
-    if scene.stable:
-        before[~(scene.stable.read(before_grid) > 0)] = np.nan
+    before[~scene.trusted(before_grid)] = np.nan
     if np.isnan(before).all() or np.isnan(after := scene.after.read(after_grid, "bilinear")).all():
         return None
     return _View(scene, core, before_grid, after_grid, before, after, reach_m)
@@ -118,7 +117,8 @@ def _phase_correlation(view: _View, turn_deg: float) -> list[Hypothesis]:
             flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
         ).view(np.complex64)[..., 0]
         turned *= cmath.exp(-1j * handed * turn)
-        return edges.correlation(after, edges.spectrum(turned, shape), whiten=True)[np.ix_(*lags)]
+        surface = edges.correlation(after, edges.spectrum(turned, shape), whiten=True)[np.ix_(*lags)]
+        return edges.smooth(surface, 0.6)  # so that a peak between two pixels is no lower
 
     step = min(4 / max(old.shape), math.radians(_USUAL_TURN_DEG))  # two pixels at the rim
     steps = round(math.radians(turn_deg) / step)
@@ -134,12 +134,8 @@ def _phase_correlation(view: _View, turn_deg: float) -> list[Hypothesis]:
     corners = mapped(to_after, lags[1][cols] + 1j * lags[0][rows])
     sources = corners + middle - complex(*(to_before @ (0, 0)))
     # The three highest, and the one that moves AFTER least.
-    chosen = dict.fromkeys(
-        [*np.argsort(-best[rows, cols], kind="stable")[:3], np.abs(sources - middle).argmin()]
-    )
-    return [
-        view.hypothesis("phase correlation", sources[i], middle, best_turn[rows[i], cols[i]]) for i in chosen
-    ]
+    chosen = dict.fromkeys([*np.argsort(-best[rows, cols], kind="stable")[:3], np.abs(sources - middle).argmin()])
+    return [view.hypothesis("phase correlation", sources[i], middle, best_turn[rows[i], cols[i]]) for i in chosen]
 
 
 def _sift_affine(view: _View) -> list[Hypothesis]:
@@ -147,9 +143,7 @@ def _sift_affine(view: _View) -> list[Hypothesis]:
     scene = view.scene
     sift = cv2.SIFT_create(nfeatures=3000, contrastThreshold=0.02, enable_precise_upscale=True)
     (old_points, old), (new_points, new) = (
-        sift.detectAndCompute(
-            _picture(layer, values, view.before_grid.cell_m), np.isfinite(values).view(np.uint8)
-        )
+        sift.detectAndCompute(_picture(layer, values, view.before_grid.cell_m), np.isfinite(values).view(np.uint8))
         for layer, values in ((scene.before, view.before), (scene.after, view.after))
     )
     if min(len(old_points), len(new_points)) < 4:
@@ -160,9 +154,7 @@ def _sift_affine(view: _View) -> list[Hypothesis]:
         return []
     sources = np.array([scene.local(view.after_grid) @ new_points[match.queryIdx].pt for match in matches])
     targets = np.array([scene.local(view.before_grid) @ old_points[match.trainIdx].pt for match in matches])
-    affine, inliers = cv2.estimateAffine2D(
-        sources, targets, ransacReprojThreshold=3 * view.before_grid.cell_m
-    )
+    affine, inliers = cv2.estimateAffine2D(sources, targets, ransacReprojThreshold=3 * view.before_grid.cell_m)
     # Both dates are in metres, so a fit that stretches one of them is a false one.
     if affine is None or not np.allclose(np.linalg.svd(affine[:, :2], compute_uv=False), 1, atol=0.15):
         return []
@@ -172,11 +164,13 @@ def _sift_affine(view: _View) -> list[Hypothesis]:
 
 
 def _picture(layer: Layer, values: np.ndarray, cell_m: float) -> np.ndarray:
-    """Eight bits for SIFT: an image stretched, or a DSM as a hillshade."""
+    """Eight bits for SIFT: an image stretched, or a hillshade lit from above, which no turn alters."""
     if isinstance(layer, Dsm):
         across, down = edges.gradient(edges.smooth(values) / np.float32(cell_m))
-        shade = 0.5 + 0.35 * (across + down) / np.sqrt(1 + across**2 + down**2)
+        shade = 1 / np.sqrt(1 + across**2 + down**2)
     else:
         low, high = np.nanpercentile(values, (1, 99))
         shade = (values - low) / max(high - low, 1e-6)
-    return (255 * np.nan_to_num(shade, nan=0.5).clip(0, 1)).astype(np.uint8)
+    return (
+        255 * np.nan_to_num(shade, nan=float(np.nanmedian(shade)) if np.isfinite(shade).any() else 0).clip(0, 1)
+    ).astype(np.uint8)

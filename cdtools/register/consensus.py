@@ -23,9 +23,7 @@ def local_matches(sample: Sample, cells: np.ndarray) -> np.ndarray:
     for match, old, new, mask in zip(matches, sample.before.edges, sample.after.edges, cells, strict=True):
         old, power = old * mask, np.abs(new) ** 2
         # AFTER's edges under the cells, or those that would slide under them if they are more.
-        energy = float(np.vdot(old, old).real) * max(
-            power.sum(where=mask), power.mean() * np.count_nonzero(mask)
-        )
+        energy = float(np.vdot(old, old).real) * max(power.sum(where=mask), power.mean() * np.count_nonzero(mask))
         if energy > 1:
             surface = edges.correlation(edges.spectrum(new, shape), edges.spectrum(old, shape))
             match[:] = surface[lags] / math.sqrt(energy)
@@ -39,7 +37,7 @@ def peaks(matches: np.ndarray) -> np.ndarray:
 
 
 def consensus(sample: Sample, cells: np.ndarray) -> Correction:
-    """The shift and turn with the highest sum of correlations over all patches.
+    """The shift and turn with the highest sum of correlations over some cells of all patches.
 
     Whole surfaces vote, not only their peaks, so patches too faint to match alone still count.
     """
@@ -68,9 +66,7 @@ def consensus(sample: Sample, cells: np.ndarray) -> Correction:
 
     arms = places - middle
     found = arms + mapped(sample.scene.axes, peaks(matches))
-    lattice = mapped(
-        sample.scene.axes, np.add.outer(*np.outer([1, 1j], np.arange(-REACH, REACH + 1))).ravel()
-    )
+    lattice = mapped(sample.scene.axes, np.add.outer(*np.outer([1, 1j], np.arange(-REACH, REACH + 1))).ravel())
     straight = -math.radians(sample.correction.rotation_deg)
     level = climb(lattice, np.full(lattice.size, straight), turning=False)
 

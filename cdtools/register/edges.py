@@ -5,7 +5,7 @@ import numpy as np
 
 WALL_M = 2.0
 _SLOPES = (0.05, 0.5)  # a DSM's edges begin between these, according to its roughness
-_HILLSIDE = (31, 31)
+_LOCALITY = (31, 31)
 _FAINTEST = 0.002  # of white, in a cell: half a grey level
 
 
@@ -49,8 +49,7 @@ def field(values: np.ndarray, cell_m: float | None, signed: bool) -> np.ndarray:
         across, down = cv2.patchNaNs(across, 0) * known, cv2.patchNaNs(down, 0) * known
     if cell_m:  # a hillside looks the same wherever it is put, so take away the slope between the walls
         weight = known / (1 + (across * across + down * down) * np.float32(4 / cell_m**2)) ** 2
-        share = known / (cv2.blur(weight, _HILLSIDE) + np.float32(1e-6))
-        across, down = (part - cv2.blur(part * weight, _HILLSIDE) * share for part in (across, down))
+        across, down = _less_local_mean((across, down), weight, known)
     power = across * across + down * down
     some = power[::3, ::3][known[::3, ::3]]
     usual = float(np.sqrt(np.median(some))) if some.size else 0.0
@@ -58,10 +57,17 @@ def field(values: np.ndarray, cell_m: float | None, signed: bool) -> np.ndarray:
     gain = 1 / (power + np.float32(knee**2))
     if signed:
         gain *= np.sqrt(power)
-        parts = across * gain, down * gain
+        parts = [across * gain, down * gain]
     else:
-        parts = (across * across - down * down) * gain, 2 * across * down * gain
+        # Furrows, or light that fades across a picture, also match wherever they are put.
+        doubled = (across * across - down * down) * gain, 2 * across * down * gain
+        parts = _less_local_mean(doubled, known.astype(np.float32), known)
     return cv2.merge(parts).view(np.complex64)[..., 0]
+
+
+def _less_local_mean(parts: tuple[np.ndarray, ...], weight: np.ndarray, known: np.ndarray) -> list[np.ndarray]:
+    share = known / (cv2.blur(weight, _LOCALITY) + np.float32(1e-6))
+    return [part - cv2.blur(part * weight, _LOCALITY) * share for part in parts]
 
 
 def spectrum(edges: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

@@ -23,10 +23,11 @@ from cdtools.settings import Alignment
 from cdtools.survey import gdal
 from cdtools.survey.correction import Correction
 from cdtools.survey.discovery import Survey
-from cdtools.survey.layer import Layer
+from cdtools.survey.labels import open_labels
 from cdtools.survey.pair import Pair
 
 _OWN_OFFSET_M = 0.5
+_FURTHEST_M = 4e7  # round the Earth
 
 
 def fit(pair: Pair, alignment: Alignment = Alignment()) -> Registration:
@@ -53,16 +54,15 @@ def _scenes(pair: Pair, alignment: Alignment) -> list[Scene]:
     """The layers to match, best first: DSMs, orthophotos, or else one of each."""
     dsm, ortho = pair.after.dsm, pair.after.ortho
     pair = Pair(pair.before, Survey(dsm and dsm.corrected(None), ortho and ortho.corrected(None)))
-    shared = extent = pair.overlap(alignment.max_shift_m)
+    max_shift_m = min(alignment.max_shift_m, _FURTHEST_M)
+    shared = extent = pair.overlap(max_shift_m)
     with suppress(RegistrationError):
         shared = pair.overlap()
     unmoved = Correction(shared.centre, shared.unit_m)
-    stable = Layer((os.fspath(alignment.stable),)) if alignment.stable else None
-    if stable and stable.grid.georeferenced != extent.georeferenced:
-        raise InputError(f"{stable.name} (--stable) must be georeferenced if the surveys are, and only then.")
+    stable = open_labels(os.fspath(alignment.stable), pair.before.main.grid) if alignment.stable else None
     old, new = pair.before.layers, pair.after.layers
     couples = [(old[role], new[role]) for role in old if role in new] or [(pair.before.main, pair.after.main)]
-    return [Scene(*couple, extent, unmoved, alignment.max_shift_m, stable) for couple in couples]
+    return [Scene(*couple, extent, unmoved, max_shift_m, stable) for couple in couples]
 
 
 def _fit_orthos(scene: Scene, heights: Fit | None) -> Fit | None:
@@ -158,8 +158,8 @@ def _nothing_shared(scene: Scene) -> CdtoolsError:
             return InputError(f"{layer.name} holds only nodata.")
     if scene.stable and Sample.of(replace(scene, stable=None), scene.unmoved):
         return InputError(
-            f"{scene.stable.name} (--stable) marks no ground that both dates surveyed. "
-            "Cells above 0 are the stable ones."
+            f"The --stable mask marks no ground that both {scene.after.name} and {scene.before.name} "
+            "cover. Its set cells or polygons are the stable ground."
         )
     return RegistrationError(
         f"{scene.after.name} and {scene.before.name} do not overlap: no ground is surveyed in both, and no "

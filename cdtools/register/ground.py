@@ -24,9 +24,7 @@ def deviation(residuals: np.ndarray) -> float:
     return 1.4826 * float(np.median(np.abs(residuals))) if residuals.size else 0.0
 
 
-def least_squares(
-    design: np.ndarray, values: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
+def least_squares(design: np.ndarray, values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The coefficients of a design's columns, and their covariance. What is undetermined stays at zero."""
     weighted = design.T * weights
     normal = weighted @ design
@@ -54,15 +52,11 @@ def trend(sample: Sample) -> Callable[[np.ndarray], np.ndarray]:
     shape = _robust(design[lag:] - design[:-lag], gaps[lag:] - gaps[:-lag], np.zeros(6))
 
     # Ground whose detail shows in both dates is the same ground; a new hall's roof has none in common.
-    old, new = (
-        np.nan_to_num(date.surface.reshape(-1, 3)[cells, 1:]) for date in (sample.before, sample.after)
-    )
+    old, new = (np.nan_to_num(date.surface.reshape(-1, 3)[cells, 1:]) for date in (sample.before, sample.after))
     power = np.sum(old**2 + new**2, axis=1) + (_DETAIL_SLOPE * sample.scene.grid.cell_m) ** 2
     detail = np.maximum(2 * np.sum(old * new, axis=1) / power, 0)
     (flat_votes, flat_m), (curved_votes, curved_m) = _mode(gaps, detail), _mode(gaps - design @ shape, detail)
-    start = (
-        np.r_[curved_m, shape[1:]] if _CURVED_ODDS * curved_votes > flat_votes else np.r_[flat_m, np.zeros(5)]
-    )
+    start = np.r_[curved_m, shape[1:]] if _CURVED_ODDS * curved_votes > flat_votes else np.r_[flat_m, np.zeros(5)]
     coefficients = _robust(design, gaps, start)
     return lambda at: terms(at) @ coefficients
 
@@ -80,8 +74,6 @@ def _mode(values: np.ndarray, detail: np.ndarray) -> tuple[float, float]:
     values, totals = values[order], np.r_[0, np.cumsum(detail[order])]
     ends = np.searchsorted(values, values + _BAND_M)
     odds = np.where(np.abs(values + _BAND_M / 2) < _BAND_M, _SAME_DATUM_ODDS, 1)
-    counts = (
-        np.clip(totals[ends] - totals[:-1], *np.outer(_DETAIL_SHARES, ends - np.arange(ends.size))) * odds
-    )
+    counts = np.clip(totals[ends] - totals[:-1], *np.outer(_DETAIL_SHARES, ends - np.arange(ends.size))) * odds
     best = int(counts.argmax())
     return float(counts[best]), float(values[(best + ends[best]) // 2])

@@ -20,9 +20,7 @@ _ITERATIONS = 25
 _SETTLED_CELLS = 2e-3
 _LEAST_NOISE_M, _LEAST_NOISE_CELLS = 0.005, 0.05
 _LEAST_GROUND = 0.02  # with a smaller share than this, open ground does not set the height alone
-_TURN_ERRORS = (
-    8.0  # a turn is kept if it is this many standard errors; neighbours' errors are far from independent
-)
+_TURN_ERRORS = 8.0  # a turn is kept if it is this many standard errors; neighbours' errors are far from independent
 
 
 def icp(sample: Sample, across: bool = True) -> Correction:
@@ -48,9 +46,7 @@ def icp(sample: Sample, across: bool = True) -> Correction:
     # Trees grow and walls blur, so what is not open ground has a height offset of its own. One more
     # row, below the points', draws that offset towards zero.
     design = np.zeros((cells.size + 1, 7 if across else 4), order="F")
-    design[:-1, :4] = np.transpose(
-        [np.ones(cells.size), arms.real, arms.imag, ~sample.open_ground.ravel()[cells]]
-    )
+    design[:-1, :4] = np.transpose([np.ones(cells.size), arms.real, arms.imag, ~sample.open_ground.ravel()[cells]])
     design[-1, 3] = 1
     plane = least_squares(design[:-1, :3], expected_m - bend_m, np.ones(cells.size))[0]
     found = np.r_[plane, np.zeros(design.shape[1] - 3)]  # plane, that offset, shift, and turn at the rim

@@ -25,7 +25,7 @@ from cdtools.survey.layer import Layer
 MARGIN = 16  # cells around each patch: how far a local match can see
 _SQUARE = 8  # cells along a square of the chessboard that parts fitted from held-out cells
 _PATCH = 128
-_PATCHES = 36
+_PATCHES, _IMAGE_PATCHES = 36, 64
 _MOST_TRIED = 256
 _CLEARANCE = 7  # cells across the level surroundings that make a cell open ground
 _ENOUGH_GROUND = 0.03
@@ -84,14 +84,14 @@ class Sample:
         if region is None:
             return None
         kept: list[_Patch] = []
-        telling = 0
-        for tried, patch in enumerate(_patches(scene, correction, region), 1):
+        wanted, telling = _PATCHES if scene.heights else _IMAGE_PATCHES, 0
+        for tried, patch in enumerate(_patches(scene, correction, region, wanted), 1):
             # Open country says little about position, so where it prevails more relief is sought.
             relief = not scene.heights or bool(edges.walls(patch.before[::2, ::2]).any())
-            if tried <= _PATCHES or relief:
+            if tried <= wanted or relief:
                 kept.append(patch)
                 telling += relief
-            if tried >= (_PATCHES if 3 * telling >= _PATCHES else _MOST_TRIED):
+            if tried >= (wanted if 3 * telling >= wanted else _MOST_TRIED):
                 break
         if not kept:
             return None
@@ -104,9 +104,7 @@ class Sample:
         """The same patches, with AFTER read again under another correction."""
         if correction.forward == self.correction.forward:
             return replace(self, correction=correction)
-        values = _read(
-            partial(_smoothed, self.scene.after), correction.source_grid(self.region), self.windows
-        )
+        values = _read(partial(_smoothed, self.scene.after), correction.source_grid(self.region), self.windows)
         return replace(self, correction=correction, after=replace(self.after, values=np.stack(values)))
 
     @property
@@ -134,9 +132,7 @@ class Sample:
         walls = (self.before.walls | self.after.walls).reshape(self.before.column.shape)
         near = cv2.dilate(walls.view(np.uint8), np.ones((_CLEARANCE, _CLEARANCE), np.uint8))
         clear = self.shared & (near == 0).reshape(self.usable.shape)
-        return (
-            clear if np.count_nonzero(clear) > _ENOUGH_GROUND * np.count_nonzero(self.shared) else self.shared
-        )
+        return clear if np.count_nonzero(clear) > _ENOUGH_GROUND * np.count_nonzero(self.shared) else self.shared
 
     @cached_property
     def centres(self) -> np.ndarray:
@@ -183,9 +179,7 @@ class Sample:
 
     @cached_property
     def _corners(self) -> np.ndarray:
-        return mapped(
-            self.scene.local(self.region), np.array([w.col_off + 1j * w.row_off for w in self.windows])
-        )
+        return mapped(self.scene.local(self.region), np.array([w.col_off + 1j * w.row_off for w in self.windows]))
 
 
 def thinned(mask: np.ndarray, most: int) -> np.ndarray:
@@ -194,20 +188,19 @@ def thinned(mask: np.ndarray, most: int) -> np.ndarray:
     return cells if cells.size <= most else cells[np.linspace(0, cells.size - 1, most).astype(np.intp)]
 
 
-def _patches(scene: Scene, correction: Correction, region: Grid) -> Iterator[_Patch]:
+def _patches(scene: Scene, correction: Correction, region: Grid, at_once: int) -> Iterator[_Patch]:
     """Every patch of a region that both dates surveyed, read a batch at a time."""
     side = math.ceil(math.sqrt(region.width * region.height) / 4)
     tiles = spread(region, min(max(side, 2 * _SQUARE), _PATCH))
     moved = correction.source_grid(region)
-    while batch := list(islice(tiles, _PATCHES)):
+    while batch := list(islice(tiles, at_once)):
         windows = [
-            Window(w.col_off - MARGIN, w.row_off - MARGIN, w.width + 2 * MARGIN, w.height + 2 * MARGIN)
-            for w in batch
+            Window(w.col_off - MARGIN, w.row_off - MARGIN, w.width + 2 * MARGIN, w.height + 2 * MARGIN) for w in batch
         ]
         old = _read(partial(_smoothed, scene.before), region, windows)
         usable = np.isfinite(old) & np.pad(np.ones((batch[0].height, batch[0].width), bool), MARGIN)
         if scene.stable:
-            usable &= np.greater(_read(scene.stable.read, region, windows), 0)
+            usable &= _read(scene.trusted, region, windows)
         wanted = np.flatnonzero(usable.any(axis=(1, 2)))
         new = _read(partial(_smoothed, scene.after), moved, [windows[i] for i in wanted])
         for i, values in zip(wanted, new, strict=True):
@@ -221,8 +214,7 @@ def _read(read: Callable[[Grid], np.ndarray], grid: Grid, windows: list[Window])
     if whole and whole.width * whole.height <= sum(w.width * w.height for w in windows):
         values = read(grid.window(whole))
         return [
-            values[w.row_off - whole.row_off :, w.col_off - whole.col_off :][: w.height, : w.width]
-            for w in windows
+            values[w.row_off - whole.row_off :, w.col_off - whole.col_off :][: w.height, : w.width] for w in windows
         ]
     return [values for _, values in run_each([grid.window(w) for w in windows], read, "sampling")]
 

@@ -10,9 +10,11 @@ import numpy as np
 from affine import Affine
 from rasterio.windows import Window
 
+from cdtools.kinds import UNKNOWN
 from cdtools.register import edges
 from cdtools.survey.correction import Correction, mapped
 from cdtools.survey.grid import Grid
+from cdtools.survey.labels import Labels
 from cdtools.survey.layer import Dsm, Layer
 
 _FINEST_M = 0.4  # finer cells show tiles and twigs, which differ between dates
@@ -28,7 +30,7 @@ class Scene:
     extent: Grid
     unmoved: Correction
     max_shift_m: float
-    stable: Layer | None = None
+    stable: Labels | None = None
 
     @property
     def heights(self) -> bool:
@@ -40,7 +42,7 @@ class Scene:
         own_m = self.extent.cell_m
         finest_m = min(_FINEST_M, own_m * math.sqrt(self.extent.width * self.extent.height) / 256)
         cell_m = own_m * max(1, math.floor(finest_m / own_m + 1e-6))
-        coarser_m = max(self.before.grid.cell_m, self.after.grid.cell_m)
+        coarser_m = max(self.before.detail_m, self.after.detail_m)
         return self.extent.with_cell(coarser_m if coarser_m > 1.1 * cell_m else cell_m)
 
     @cached_property
@@ -56,6 +58,13 @@ class Scene:
         """The part of a grid that AFTER covers once corrected."""
         window = grid.clip(correction.source_grid(grid).cover(self.after.grid))
         return grid.window(window) if window else None
+
+    def trusted(self, grid: Grid) -> np.ndarray:
+        """Where the user's mask of stable ground lets a fit look."""
+        if self.stable is None:
+            return np.ones(grid.shape, bool)
+        codes = self.stable.codes(grid)
+        return (codes > 0) & (codes != UNKNOWN)
 
     def edges(self, layer: Layer, values: np.ndarray, cell_m: float) -> np.ndarray:
         """Edges of smoothed values. Only between two DSMs does it count which side is the higher."""

@@ -14,7 +14,7 @@ from cdtools.register.scene import Scene
 from cdtools.survey.correction import Correction
 
 _GROWTH = 8  # a turn fitted over one region keeps a region this many times as wide within a patch's reach
-_TIE = 0.97
+_TIE = 0.93
 _NEGLIGIBLE_CELLS, _NEGLIGIBLE_M = 0.02, 0.005
 
 
@@ -36,9 +36,10 @@ class Outcome(NamedTuple):
 
 def search(scene: Scene, groups: Iterable[list[Hypothesis]]) -> Outcome:
     """The first fit that passes its check, unless a rival equals it."""
-    related = False
+    related, tried = False, set()
     for group in groups:
-        fits = [fit for hypothesis in group if (fit := refine(scene, hypothesis))]
+        fits = [fit for each in group if each.correction not in tried and (fit := refine(scene, each))]
+        tried |= {each.correction for each in group}
         related |= any(fit.check.significant for fit in fits)
         if passed := [fit for fit in fits if fit.check.passed]:
             return Outcome(_choose(passed, scene.grid.cell_m), related)
@@ -57,9 +58,14 @@ def refine(scene: Scene, hypothesis: Hypothesis) -> Fit | None:
             break
         region = scene.grid.overlap(region.padded(max(region.shape) * _GROWTH // 2 + 1)) or scene.grid
     sample = sample.moved(correction)
-    correction = icp(sample) if scene.heights else consensus(sample, sample.fitted)
-    sample = tidied(sample, correction)
-    return Fit(f"{hypothesis.method}, {'ICP' if scene.heights else 'local matches'}", sample, check(sample))
+    if scene.heights:
+        sample = tidied(sample, icp(sample))
+        return Fit(f"{hypothesis.method}, ICP", sample, check(sample))
+    result = check(sample)
+    if result.passed:
+        # Years apart, images share so little that the held-out half is needed for the last pixel.
+        sample = tidied(sample, consensus(sample, sample.usable))
+    return Fit(f"{hypothesis.method}, local matches", sample, result)
 
 
 def tidied(sample: Sample, correction: Correction) -> Sample:
@@ -68,6 +74,7 @@ def tidied(sample: Sample, correction: Correction) -> Sample:
     east, north, up = correction.shift_m
     if math.hypot(east, north) < _NEGLIGIBLE_CELLS * cell_m:
         east = north = 0.0
+    up = up if abs(up) > _NEGLIGIBLE_M / 5 else 0.0
     turns = abs(math.radians(correction.rotation_deg)) * radius_m > 2 * _NEGLIGIBLE_CELLS * cell_m
     tilts = math.hypot(*correction.tilt) * radius_m > _NEGLIGIBLE_M
     tidy = replace(
@@ -82,10 +89,7 @@ def tidied(sample: Sample, correction: Correction) -> Sample:
 def apart_m(first: Fit, second: Fit) -> float:
     """The most that two fits differ anywhere in the scene."""
     turn = math.radians(first.correction.rotation_deg - second.correction.rotation_deg)
-    return (
-        math.dist(first.correction.shift_m[:2], second.correction.shift_m[:2])
-        + abs(turn) * first.sample.radius_m
-    )
+    return math.dist(first.correction.shift_m[:2], second.correction.shift_m[:2]) + abs(turn) * first.sample.radius_m
 
 
 def _choose(fits: list[Fit], cell_m: float) -> Fit | None:
@@ -97,4 +101,4 @@ def _choose(fits: list[Fit], cell_m: float) -> Fit | None:
     )
     shift = nearest.correction.shift_m[:2]
     gaps_m = [gap for fit in others if (gap := math.dist(fit.correction.shift_m[:2], shift)) > 4 * cell_m]
-    return nearest if math.hypot(*shift) < min(gaps_m, default=math.inf) / 4 else None
+    return nearest if math.hypot(*shift) < min(gaps_m, default=math.inf) / 3 else None
