@@ -61,7 +61,7 @@ def dropout_masks(rng: np.random.Generator, count: int) -> np.ndarray:
 def _two_heights(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """Both dates above one common ground, and where both are known. A hole takes the other date's height."""
     lower = np.fmin(before, after)
-    ground = local_ground(lower, GROUND_WINDOW_CELLS)
+    ground = local_ground(lower, GROUND_WINDOW_CELLS, smooth=True)
     both = (before == before) & (after == after)
     planes = np.empty((3, *before.shape), np.float32)
     for plane, heights in zip(planes, (before, after), strict=False):

@@ -1,7 +1,8 @@
 """The papers' losses, term by term.
 
 Outputs are logits `change` (N, 1, H, W) and perhaps `kinds` (N, K, H, W), and heights in metres. Targets
-are `changed` and `known` (0 or 1), `kind` (an index into `kinds`, or -1), and heights with NaN where unknown.
+are `changed` (0 or 1), `known` (a cell's weight, 0 if unknown), `kind` (an index into `kinds`, or -1),
+and heights with NaN where unknown.
 """
 
 from collections.abc import Callable, Mapping

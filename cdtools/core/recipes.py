@@ -18,16 +18,17 @@ class Recipe:
     parts: tuple[str, ...] = ()
     weight_decay: float = 0.01
     backbone_rate: float = 0.3  # a pretrained backbone learns this much slower than the rest
+    muon: bool = False  # where the network has no timm backbone
 
 
 _DDDMNET_PARTS = ("dfcm", "dddm", "dndsm", "morphology", "pw-mlp", "heights", "images", "nir")
 RECIPES = {
-    ("dddmnet", "fast"): Recipe(RESNET, "bce-dice", 3e-3, 8, 128, _DDDMNET_PARTS),
+    ("dddmnet", "fast"): Recipe(RESNET, "bce-dice", 3e-3, 8, 128, _DDDMNET_PARTS, muon=True),
     ("dddmnet", "paper"): Recipe(EFFICIENTNET, "bce", 3e-3, 8, 256, _DDDMNET_PARTS),
     ("tinycd", "paper"): Recipe(EFFICIENTNET, "bce", 3e-3, 8, 256, backbone_rate=1.0),
     ("msdt-net", "paper"): Recipe(CONVNEXT, "fdub", 1e-3, 8, 64, ("msa", "dtem"), weight_decay=0, backbone_rate=0.1),
-    ("dpg-cd", "paper"): Recipe(RESNET, "dpg", 2e-3, 8, 256, ("depth", "ccab", "dssm", "cca")),
-    ("height-from-image", "fast"): Recipe("plain", "dsm", 3e-3, 8, 128),
+    ("dpg-cd", "paper"): Recipe(RESNET, "dpg", 2e-3, 8, 256, ("depth", "ccab", "dssm", "cca"), muon=True),
+    ("height-from-image", "fast"): Recipe("plain", "dsm", 3e-3, 8, 128, muon=True),
 }
 
 

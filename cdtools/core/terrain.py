@@ -7,10 +7,11 @@ _POOL = 4
 _NOTHING = np.float32(1e9)
 
 
-def local_ground(surface: np.ndarray, window_cells: float) -> np.ndarray:
+def local_ground(surface: np.ndarray, window_cells: float, smooth: bool = False) -> np.ndarray:
     """A morphological opening at a quarter of the resolution: slopes stay, and narrower things go.
 
-    NaN only where nothing is known for a whole window around.
+    A roof wider than the window is taken for ground, walls and all. A `smooth` ground has no walls, so
+    heights above it still show them. NaN only where nothing is known for a whole window around.
     """
     height, width = surface.shape
     padded = cv2.copyMakeBorder(surface, 0, -height % _POOL, 0, -width % _POOL, cv2.BORDER_REPLICATE)
@@ -21,6 +22,9 @@ def local_ground(surface: np.ndarray, window_cells: float) -> np.ndarray:
     eroded[eroded == _NOTHING] = -_NOTHING
     ground = cv2.dilate(eroded, square)
     ground[ground == -_NOTHING] = np.nan
+    if smooth:
+        taps = np.ones(len(square) // 2 | 1, np.float32)
+        ground = cv2.sepFilter2D(ground, -1, taps / len(taps), taps / len(taps))
     return cv2.resize(ground, padded.shape[::-1], interpolation=cv2.INTER_LINEAR)[:height, :width]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 
+import cv2
 import numpy as np
 
 from cdtools.core import features
@@ -17,6 +18,7 @@ from cdtools.training.windows import Windows
 
 Batch = tuple[Sample, Sample]
 
+_MOVED_M, _ORDINARY_CELLS = 1.5, 1600
 _VALIDATION_CELLS = 600 * 128**2
 # A network that knows only two kinds sees any rise as new and any fall as demolished.
 _NEAREST_KIND = {Kind.RAISED: Kind.NEW, Kind.LOWERED: Kind.DEMOLISHED}
@@ -80,6 +82,8 @@ def _targets(config: Config, sample: Sample) -> Sample:
         "known": known.astype(np.float32),
         "kind": np.where(known, index[labels], -1),
     }
+    if config.has_heights:
+        targets["known"] *= _emphasis(changed, sample["after_dsm"] - sample["before_dsm"])
     if config.arch in ("dpg-cd", "height-from-image"):
         missing = np.full(labels.shape, np.nan, np.float32)
         before, after = sample.get("before_dsm", missing), sample.get("after_dsm")
@@ -90,3 +94,14 @@ def _targets(config: Config, sample: Sample) -> Sample:
             for name, values in (("height_change", rise), ("after_height", surface))
         }
     return {name: array[None] for name, array in targets.items()}
+
+
+def _emphasis(changed: np.ndarray, rise: np.ndarray) -> np.ndarray:
+    """More weight on small patches that moved, buildings or not: each is one decision, however few its cells."""
+    moved = cv2.morphologyEx((np.abs(rise) > _MOVED_M).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3), np.uint8))
+    weights = np.ones(changed.shape, np.float32)
+    for mask in (moved & ~changed, changed.view(np.uint8)):
+        _, labels, stats, _ = cv2.connectedComponentsWithStats(mask)
+        by_size = np.clip(np.sqrt(_ORDINARY_CELLS / np.maximum(stats[:, cv2.CC_STAT_AREA], 1)), 0.5, 4)
+        np.copyto(weights, by_size.astype(np.float32)[labels], where=labels > 0)
+    return weights

@@ -15,13 +15,13 @@ from torch import distributed, nn
 from torch.utils.data import DataLoader, Dataset
 
 from cdtools.core import losses
-from cdtools.core.networks.encoders import Encoder
 from cdtools.core.recipes import Recipe
 from cdtools.core.torch_runtime import autocast, half_type, to_device, weights_of
 from cdtools.errors import CdtoolsError
 from cdtools.evaluation import metrics
 from cdtools.kinds import CHANGED, UNKNOWN
 from cdtools.training.batches import Batches
+from cdtools.training.optimisers import optimiser_for
 from cdtools.training.state import Progress, StateFile
 
 _WARM_UP = 0.03
@@ -71,7 +71,7 @@ def fit(
 ) -> Progress:
     """Train from wherever the state file left off. The result holds the best weights seen."""
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-    optimiser = _optimiser(network, plan.recipe)
+    optimiser = optimiser_for(network, plan.recipe)
     half = half_type(device)
     scaler = torch.amp.GradScaler(device.partition(":")[0], enabled=half == torch.float16)
     progress = state.load(network, optimiser, scaler)
@@ -134,19 +134,3 @@ def validate(network: nn.Module, batches: Batches, device: str) -> dict:
     network.train()
     wanted = ("f1", "precision", "recall", "rmse_m", "crmse_m") if "change" in outputs else ("rmse_m",)
     return {name: score for name, score in metrics.scores(metrics.pooled(units)).items() if name in wanted}
-
-
-def _optimiser(network: nn.Module, recipe: Recipe) -> torch.optim.Optimizer:
-    encoders = [module for module in network.modules() if isinstance(module, Encoder) and module.from_timm]
-    borrowed = {id(weight) for encoder in encoders for weight in encoder.parameters()}
-    groups = [
-        {
-            "params": [
-                weight for weight in network.parameters() if (id(weight) in borrowed, weight.ndim > 1) == (slow, decays)
-            ],
-            "peak": recipe.learning_rate * (recipe.backbone_rate if slow else 1),
-            "weight_decay": recipe.weight_decay * decays,
-        }
-        for slow, decays in itertools.product((False, True), repeat=2)
-    ]
-    return torch.optim.AdamW([group for group in groups if group["params"]], fused=True)

@@ -118,6 +118,8 @@ class FastDddmNet(nn.Module):
                 _Comparison(config, *pair) for pair in zip(self.encoder.widths, widths[-3:], strict=True)
             )
         self.decoder = Decoder(widths)
+        if config.has_heights:  # at stride 2 a convolution is dear, and the head's own follows at once
+            self.decoder.mix[0] = nn.Identity()
         self.head = PwMlp(config, widths[0], 2 if config.has_heights else 4)
 
     def forward(self, inputs: Tensors) -> Tensors:

@@ -11,7 +11,7 @@ from cdtools.core.networks.parts import conv_bn_relu
 from cdtools.errors import CdtoolsError, UsageError
 
 PLAIN = "plain"
-_PLAIN_WIDTHS = {2: 16, 4: 32, 8: 48, 16: 64, 32: 96}
+_PLAIN_WIDTHS = {2: 16, 4: 32, 8: 48, 16: 80, 32: 96}
 
 
 class Encoder(nn.Module):
@@ -30,6 +30,15 @@ class Encoder(nn.Module):
         return self.body(x)
 
 
+class _Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.body = conv_bn_relu(width, width)[:2]
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return torch.relu(x + self.body(x))
+
+
 class _Plain(nn.Module):
     def __init__(self, channels: int, strides: Sequence[int]) -> None:
         super().__init__()
@@ -37,7 +46,7 @@ class _Plain(nn.Module):
         self.stages = nn.ModuleDict()
         for stride, width in _PLAIN_WIDTHS.items():
             if stride <= max(strides):
-                more = [conv_bn_relu(width, width) for _ in range(1 + (stride == 16))]
+                more = [_Residual(width) for _ in range(2 if stride in (8, 16) else 1)]
                 self.stages[str(stride)] = nn.Sequential(
                     conv_bn_relu(channels, width, 4 if stride == 2 else 3, 2), *more
                 )

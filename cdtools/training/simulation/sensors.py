@@ -26,11 +26,11 @@ class Sensor:
 
 def two_sensors(rng: Rng, names: dict[str, float]) -> tuple[Sensor, Sensor]:
     def draw() -> Sensor:
-        cell_m = pick(rng, {CELL_M: 12, 0.8: 0.7, 1.0: 3, 1.5: 0.4, 2.0: 0.6})
+        cell_m = pick(rng, {CELL_M: 12, 0.8: 0.5, 1.0: 2.3, 1.5: 0.25, 2.0: 0.4})
         return Sensor(pick(rng, names), cell_m, *rng.integers(1 << 31, size=2).tolist())
 
     first, second = draw(), draw()
-    relation = pick(rng, {"unrelated": 5, "same sensor": 2, "same noise": 2, "same noise, coarser": 0.6, "coarse": 0.3})
+    relation = pick(rng, {"unrelated": 5, "same sensor": 2, "same noise": 2, "same noise, coarser": 0.6, "coarse": 0.2})
     if relation == "same sensor":
         second = replace(first, seed=second.seed)
     elif relation == "same noise":
@@ -74,6 +74,8 @@ def _closed(style: Rng, canopy: np.ndarray) -> np.ndarray:
     """Image matching drapes a smooth skin over crowns."""
     skin = cv2.morphologyEx(canopy, cv2.MORPH_CLOSE, disk(style.integers(1, 5)))
     skin = cv2.dilate(skin, disk(style.choice([0, 0, 1, 2])))
+    if style.random() < 0.3:  # lumpy, with steep sides
+        return cv2.medianBlur(skin, 5)
     sigma = log_uniform(style, 0.6, 3)
     if style.random() < 0.5:
         return blur(skin, sigma)

@@ -96,7 +96,7 @@ def plants(rng: Rng, shape: tuple[int, ...], stock: Stock, angle: float, amount:
 def boats(rng: Rng, water: np.ndarray) -> list[Thing]:
     rows, cols = np.nonzero(water)
     fleet = (nature.boat(rng, rng.uniform(0, math.pi)).at(rows[i], cols[i]) for i in rng.integers(rows.size, size=12))
-    return [boat for boat in fleet if boat.under(water).all()]
+    return [boat for boat in fleet if boat.mask.any() and boat.under(water).all()]
 
 
 def relief(rng: Rng, shape: tuple[int, ...]) -> np.ndarray:

@@ -23,8 +23,10 @@ def two_dates(rng: Rng, world: World, stock: Stock, changes_per_ha: float) -> tu
     touched: set[Thing] = set()
     for _ in range(rng.poisson(changes_per_ha * town.hectares(world.shape))):
         _do_work(rng, after, stock, touched)
+    moorings = town.boats(rng, world.unknown) if world.unknown.any() else []
     for date in (before, after):
         _park(rng, date)
+        _moor(rng, date, moorings)
     return before, after
 
 
@@ -59,7 +61,7 @@ def _build(rng: Rng, world: World, sites: list[Thing], overlap: float) -> None:
     # Unidentified tall things may be roofs, and building over one would make the labels wrong.
     taken = built | (world.rest > 2) | world.unknown
     for site in sites:
-        if (below := site.under(taken)).size and below.mean() <= overlap:
+        if (below := site.under(taken)).size and below.mean() <= overlap and site.under(taken & ~built).mean() < 0.3:
             building = world.levelled(replace(site, heights=site.heights * ~site.around(built)))
             plot = world.heights([building]) > 0
             cleared = grown(plot, rng.integers(0, 5))
@@ -76,6 +78,16 @@ def _build(rng: Rng, world: World, sites: list[Thing], overlap: float) -> None:
 def _extend(rng: Rng, world: World, old: Thing) -> None:
     usual_m = float(np.median(old.heights[old.mask]))
     eaves_m = rng.uniform(2.4, 4.5) if rng.random() < 0.55 else max(2.5, usual_m * rng.uniform(0.5, 1.1))
+    if rng.random() < 0.25:  # one that follows the walls, round a corner or into a yard
+        depth = int(rng.integers(5, 12))
+        skirt = replace(
+            old,
+            heights=grown(np.pad(old.mask, depth), depth) * np.float32(eaves_m),
+            row=old.row - depth,
+            col=old.col - depth,
+        )
+        _build(rng, world, [replace(skirt, heights=skirt.heights * _part(rng, skirt), hue=rng.random())], 0.8)
+        return
     annex = buildings.annex(rng, _heading(old) + rng.integers(2) * math.pi / 2, eaves_m)
     rows, cols = np.nonzero(grown(np.pad(old.mask, 6), 6) & ~grown(np.pad(old.mask, 6), 2))
     places = rng.integers(rows.size, size=10)
@@ -184,3 +196,12 @@ def _park(rng: Rng, world: World) -> None:
     for _ in range(rng.poisson(0.06 * area)):
         world.things.append(nature.crane(rng, rng.uniform(0, math.pi)).at(*town.anywhere(rng, world.shape)))
     world.things = [thing for thing in world.things if thing.sort != "clutter" or rng.random() < 0.8]
+
+
+def _moor(rng: Rng, world: World, boats: list[Thing]) -> None:
+    """Water gives no returns, but a boat does, and its cargo differs from date to date."""
+    for boat in boats:
+        if rng.random() < 0.8:
+            cargo = _part(rng, boat) * np.float32(rng.uniform(0, 6) * (rng.random() < 0.6))
+            world.things.append(replace(boat, heights=boat.heights + cargo))
+            world.unknown &= world.heights([boat]) == 0

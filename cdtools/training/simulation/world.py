@@ -111,7 +111,7 @@ def axes(radius_m: float, angle: float, offset: tuple[float, float] = (0, 0)) ->
 
 
 def truth(before: World, after: World) -> np.ndarray:
-    """The codes of `change.tif`, from the buildings alone."""
+    """The codes of `change.tif`, from the buildings alone. A change under a crown is unknown."""
     old, new = (world.heights(world.of("building")) for world in (before, after))
     rise = after.ground + new - before.ground - old
     codes = np.zeros(old.shape, np.uint8)
@@ -120,4 +120,6 @@ def truth(before: World, after: World) -> np.ndarray:
     codes[old == 0] = Kind.NEW
     codes[new == 0] = Kind.DEMOLISHED
     codes[(old == 0) & (new == 0)] = Kind.UNCHANGED
+    hidden = np.where(rise > 0, after.heights(after.of("plant")) > new, before.heights(before.of("plant")) > old)
+    codes[(codes > 0) & hidden] = Kind.UNKNOWN
     return codes
