@@ -26,7 +26,7 @@ def predictions_in(path: PathArg) -> list[str]:
 
 
 def truth_for(prediction: str, truth: PathArg, names: tuple[str, ...] = ("truth",)) -> str:
-    """`truth` itself if it is a file. In a folder: the file, or the pair's folder, that the prediction is named after."""
+    """`truth` itself if it is a file. In a folder: the file or pair that the prediction is named after."""
     require_file(os.fspath(truth))
     folder = Path(truth)
     if not folder.is_dir():

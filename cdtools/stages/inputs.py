@@ -9,6 +9,7 @@ from cdtools.messages import warn
 from cdtools.settings import PathArg, Reading
 from cdtools.survey import lineage
 from cdtools.survey.classes import Classes
+from cdtools.survey.discovery import warn_if_in_pixels
 from cdtools.survey.pair import Pair, open_pair
 from cdtools.survey.source import require_file
 
@@ -39,7 +40,9 @@ def pair_behind(path: PathArg) -> Pair | None:
 
 
 def open_classes(path: PathArg, reading: Reading) -> Classes:
-    return Classes((os.fspath(path),), nodata=reading.nodata, cell_size_m=reading.cell_size_m, bidx=reading.bidx)
+    classes = Classes((os.fspath(path),), nodata=reading.nodata, cell_size_m=reading.cell_size_m, bidx=reading.bidx)
+    warn_if_in_pixels(classes)
+    return classes
 
 
 class Coverage:

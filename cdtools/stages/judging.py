@@ -10,7 +10,7 @@ from rasterio.windows import Window
 
 from cdtools.core.config import DSMS
 from cdtools.core.features import Sample
-from cdtools.kinds import CHANGED, Kind, is_change
+from cdtools.kinds import CHANGED, CHANGES, is_change
 from cdtools.stages import changes, heights, regions
 from cdtools.stages import sample as samples
 from cdtools.stages.changes import Finding
@@ -22,7 +22,7 @@ from cdtools.survey.grid import Grid
 from cdtools.survey.pair import Pair
 from cdtools.survey.resample import warp
 
-_DIRECTION_BLUR_CELLS = 7
+_VOTING_CELLS = 4
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Judge:
 
     @property
     def margin_cells(self) -> int:
-        return heights.margin_cells(self.grid) if self._has_dsms else 4
+        return heights.margin_cells(self.grid) if self._has_dsms else _VOTING_CELLS
 
     @property
     def block_scale(self) -> float:
@@ -114,7 +114,7 @@ class Judge:
         return Verdict(known, self._patches(block, planes, dsms), offset_m, rasters)
 
     def findings(self, patches: list[regions.Patch]) -> list[Finding]:
-        """Each region gets one kind, by the vote of its cells: only its edge shows whether a wide roof is new."""
+        """Each region gets one kind, by the vote of its cells."""
         findings = []
         for region in regions.join(patches, self._min_cells):
             standing = region.total("standing") > 0 if self.model.kinds else heights.stood_at_both_dates(region)
@@ -129,7 +129,7 @@ class Judge:
         """
         needed = self.lattice.cover(block.grid.padded(-block.margin))
         spare = max(self.model.margin_cells, block.margin if self.lattice is self.grid else 0)
-        step, edge = self.model.step_cells, 2 * (_DIRECTION_BLUR_CELLS // 2)
+        step, edge = self.model.step_cells, _VOTING_CELLS + 2
         origin = ~self.lattice.transform @ (0, 0)
         starts, lengths = [], []
         for start, length, zero in zip(needed.flatten()[:2], needed.flatten()[2:], origin, strict=True):
@@ -148,34 +148,38 @@ class Judge:
         marked = planes["probability"] >= 0.5
         if not block.crop(marked).any():
             return []
-        votes: Sample = {}
+        summed = {"probability": planes["probability"]}
         if self.model.kinds:
-            cells = np.nonzero(marked)
-            logits = planes["kinds"][:, cells[0], cells[1]]
-            shares = np.exp(logits - logits.max(axis=0))
-            chance = dict(zip(self.model.kinds, shares / shares.sum(axis=0), strict=True))
-            new, demolished, raised, lowered = (
-                chance.get(kind, 0) for kind in (Kind.NEW, Kind.DEMOLISHED, Kind.RAISED, Kind.LOWERED)
-            )
-            votes = {name: np.zeros(marked.shape, np.float32) for name in ("up", "standing")}
-            votes["up"][cells] = new + raised - demolished - lowered
-            votes["standing"][cells] = (
-                raised + lowered - new - demolished
-            ) ** 3  # cubed, so that doubt counts for little
-            values = changes.by_direction(marked, cv2.blur(votes["up"], (_DIRECTION_BLUR_CELLS,) * 2))
+            upwards, summed["standing"] = _votes(marked, planes["kinds"], self.model.kinds)
+            values = changes.by_direction(marked, upwards)
         elif dsms:
             values = changes.by_direction(marked, planes["height_change"])
         else:
             values = marked * CHANGED
+        if not dsms and "height_change" in planes:
+            summed |= {"estimated rise": planes["height_change"], "estimates": marked}
 
         def measure(rows: np.ndarray, cols: np.ndarray) -> Sample:
-            summed = {"probability": planes["probability"]} | ({"standing": votes["standing"]} if votes else {})
-            if not dsms and "height_change" in planes:
-                summed |= {"estimated rise": planes["height_change"], "estimates": marked}
             picked = {name: block.crop(plane)[rows, cols] for name, plane in summed.items()}
             return picked | (heights.measure(dsms, marked, block, rows, cols) if dsms else {})
 
         return regions.find_patches(np.ascontiguousarray(block.crop(values)), block.window, measure, self._min_cells)
+
+
+def _votes(marked: np.ndarray, logits: np.ndarray, kinds: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """Each marked cell's vote, from -1 to 1, that it went up, and that a building stood there at both dates."""
+    rows, cols = np.divmod(np.flatnonzero(marked), marked.shape[1])
+    picked = logits[:, rows, cols]
+    odds = np.exp(picked - picked.max(axis=0))
+    chance = dict(zip(kinds, odds / odds.sum(axis=0), strict=True))
+    new, demolished, raised, lowered = (chance.get(kind, 0) for kind in CHANGES[:4])
+    upwards, standing = np.zeros((2, *marked.shape), np.float32)
+    upwards[rows, cols] = new + raised - demolished - lowered
+    # Only near its edge can a network see whether a wide roof stood there before.
+    square = (2 * _VOTING_CELLS + 1,) * 2
+    near_edge = cv2.erode(marked.view(np.uint8), np.ones(square, np.uint8))[rows, cols] == 0
+    standing[rows, cols] = (raised + lowered - new - demolished) * near_edge
+    return cv2.blur(upwards, square), standing
 
 
 def _on(grid: Grid, values: np.ndarray, source: Grid) -> np.ndarray:

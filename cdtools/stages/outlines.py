@@ -3,6 +3,7 @@
 import cmath
 import math
 from itertools import pairwise
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -15,6 +16,15 @@ from cdtools.survey.grid import Grid
 _TOLERANCE_CELLS = 1.3
 _SNAP = math.radians(18)
 _AREA_DRIFT = 0.08
+
+
+class _Line(NamedTuple):
+    """A line fitted to the stretch of a ring from `start` to `end`. `way` has length 1."""
+
+    middle: complex
+    way: complex
+    start: complex
+    end: complex
 
 
 def outline(region: Region, grid: Grid, smallest_hole_m2: float) -> shapely.Polygon:
@@ -66,20 +76,24 @@ def straightened(ring: np.ndarray, tolerance_m: float) -> np.ndarray:
         angle = cmath.phase(chord)
         off = (angle - main + math.pi / 4) % (math.pi / 2) - math.pi / 4
         square = abs(off) < _SNAP and abs(math.sin(off) * (at[end] - at[start])) < 2 * tolerance_m
-        lines.append((middle(start, end), cmath.exp(1j * (angle - off * square)), at[start], at[end]))
+        lines.append(_Line(middle(start, end), cmath.exp(1j * (angle - off * square)), at[start], at[end]))
 
-    vertices = []
-    for (point, way, _, end_at), (next_point, next_way, start_at, _) in pairwise([*lines, lines[0]]):
-        cross = (way.conjugate() * next_way).imag
-        meeting = point + way * ((next_point - point).conjugate() * next_way).imag / cross if abs(cross) > 0.2 else None
-        if meeting is not None and abs(meeting - (end_at + start_at) / 2) < 3 * tolerance_m:
-            vertices.append(meeting)
-        else:  # a step between two sides
-            between = (end_at + start_at) / 2
-            vertices += [
-                p + w * ((between - p) * w.conjugate()).real for p, w in ((point, way), (next_point, next_way))
-            ]
-    return np.array([*vertices, vertices[0]])
+    vertices = [vertex for pair in pairwise([*lines, lines[0]]) for vertex in _corner(*pair, tolerance_m)]
+    return np.array([*vertices, vertices[0]]) if len(vertices) >= 3 else ring
+
+
+def _corner(first: _Line, second: _Line, tolerance_m: float) -> list[complex]:
+    """What joins two sides: the point where they meet, a step from one to the other, or nothing if they are one."""
+    between = (first.end + second.start) / 2
+    cross = (first.way.conjugate() * second.way).imag
+    if abs(cross) > 0.2:
+        meeting = first.middle + first.way * ((second.middle - first.middle).conjugate() * second.way).imag / cross
+        if abs(meeting - between) < 3 * tolerance_m:
+            return [meeting]
+    feet = [line.middle + line.way * ((between - line.middle) * line.way.conjugate()).real for line in (first, second)]
+    if abs(feet[0] - feet[1]) > tolerance_m / 2:
+        return feet
+    return [] if abs(first.way - second.way) < 1e-6 else [(feet[0] + feet[1]) / 2]
 
 
 def _traced(patch: Patch) -> shapely.Polygon:

@@ -88,7 +88,10 @@ def _inferred(source: Source) -> list[str]:
 def _is_alpha(source: Source) -> bool:
     """Whether the last band is all or nothing. GDAL tags any fourth byte band as alpha, NIR too."""
     last = source.sample[-1]
-    return not last.size or bool(np.mean((last == 0) | (last == last.max())) > 0.9)
+    if not last.size:
+        return True
+    opaque = last.max()
+    return bool(np.mean((last == 0) | (last == opaque)) > (0.9 if opaque in (1, 255, 65535) else 0.999))
 
 
 def _is_colour_infrared(source: Source) -> bool:

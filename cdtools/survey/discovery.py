@@ -17,7 +17,7 @@ from cdtools.settings import PathArg, Reading
 from cdtools.survey import clouds
 from cdtools.survey.geotiff import CONTENT_TAG
 from cdtools.survey.grid import Grid
-from cdtools.survey.layer import Dsm, Ortho
+from cdtools.survey.layer import Dsm, Layer, Ortho
 from cdtools.survey.source import Source, require_file
 
 Date = Literal["before", "after"]
@@ -103,14 +103,18 @@ def open_survey(path: PathArg, date: Date = "before", reading: Reading = Reading
         )
     survey = Survey(dsm, ortho)
     for layer in survey.layers.values():
-        if not layer.grid.georeferenced:
-            warn(
-                f"{layer.name} has no georeferencing: its cells are taken to be {layer.grid.cell_m:g} m "
-                f"(--cell-size), and positions are in pixels."
-            )
-        elif not layer.grid.crs:
+        warn_if_in_pixels(layer)
+        if layer.grid.georeferenced and not layer.grid.crs:
             warn(f"{layer.name} declares no CRS and is taken to be in metres; --{date}-crs names one.")
     return survey
+
+
+def warn_if_in_pixels(layer: Layer) -> None:
+    if not layer.grid.georeferenced:
+        warn(
+            f"{layer.name} has no georeferencing: its cells are taken to be {layer.grid.cell_m:g} m "
+            "(--cell-size), and positions are in pixels."
+        )
 
 
 def _files(path: str) -> list[str]:

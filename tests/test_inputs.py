@@ -1,0 +1,233 @@
+"""The same street in the forms that surveys come in must give the same changes."""
+
+import zipfile
+
+import cv2
+import laspy
+import numpy as np
+import pyproj
+import pytest
+import rasterio
+from affine import Affine
+from pytest import approx
+from rasterio import warp
+from scenes import CELL, CRS, EXPECTED, NORTH, TRANSFORM, WEST, cells, load, save, street
+
+import cdtools
+from cdtools import InputError, Reading
+from cdtools.survey.discovery import open_survey
+
+BEFORE, AFTER = street()
+FOOT = 1200 / 3937
+
+
+def assert_street(tmp_path, before, after, reading=None, model="rules", rel=0.12):
+    result = cdtools.detect(before, after, tmp_path / "out", model=model, register=False, reading=reading or Reading())
+    measured = {c.kind: (c.area_m2, c.height_change_m) for c in result.changes}
+    assert len(result.changes) == len(EXPECTED)
+    assert measured == {
+        kind: (approx(area, rel=rel), approx(new - old, abs=0.3)) for kind, (area, old, new) in EXPECTED.items()
+    }
+    return result
+
+
+def reprojected(path, dsm, crs):
+    height, width = dsm.shape
+    place, *size = warp.calculate_default_transform(
+        CRS, crs, width, height, WEST, NORTH - height * CELL, WEST + width * CELL, NORTH
+    )
+    moved = np.full(size[::-1], np.nan, np.float32)
+    warp.reproject(dsm, moved, TRANSFORM, src_crs=CRS, dst_transform=place, dst_crs=crs, dst_nodata=np.nan)
+    return save(path, moved, place, crs)
+
+
+def cloud(path, dsm, version="1.2", classification=1, extra=None):
+    rows, cols = np.indices(dsm.shape).reshape(2, -1)
+    points = np.column_stack([WEST + (cols + 0.5) * CELL, NORTH - (rows + 0.5) * CELL, dsm.ravel()])
+    points = points if extra is None else np.vstack([points, extra])
+    header = laspy.LasHeader(version=version, point_format=6 if version == "1.4" else 1)
+    header.offsets, header.scales = [WEST, NORTH, 0], [0.001] * 3
+    header.add_crs(pyproj.CRS(CRS))
+    data = laspy.LasData(header)
+    data.x, data.y, data.z = points.T
+    data.classification = np.full(len(points), classification, np.uint8)
+    data.write(path)
+    return path
+
+
+@pytest.mark.parametrize("fill", [-9999, -32767, np.nan, 3.4e38])
+@pytest.mark.parametrize("tagged", [True, False])
+def test_nodata_is_unknown_and_never_a_pit(tmp_path, surveys, fill, tagged):
+    holed = AFTER.dsm.copy()
+    holed[cells(30, 80, 12, 12)] = fill
+    result = assert_street(tmp_path, surveys[0], save(tmp_path / "holed.tif", holed, nodata=fill if tagged else None))
+    assert np.count_nonzero(load(result.path) == 255) == 24 * 24
+
+
+def test_resampling_keeps_walls_sharp_and_holes_their_size(tmp_path, lawn):
+    dsm = lawn.with_building().dsm
+    dsm[cells(60, 60, 10, 10)] = np.nan
+    layer = open_survey(save(tmp_path / "dsm.tif", dsm, Affine.translation(0.2, 0.15) @ TRANSFORM)).dsm
+    moved = layer.read(open_survey(lawn.save(tmp_path / "lawn")).dsm.grid)
+    assert np.isnan(moved).sum() == 400
+    assert not np.any((moved - lawn.dsm > 0.5) & (moved - lawn.dsm < 5.5))
+
+
+@pytest.mark.parametrize("crs", ["EPSG:4326", "EPSG:3857", "EPSG:3035"])
+@pytest.mark.parametrize("date", [0, 1])
+def test_either_date_may_be_in_another_crs_and_metres_stay_true(tmp_path, surveys, crs, date):
+    pair = list(surveys)
+    pair[date] = reprojected(tmp_path / "other.tif", (BEFORE, AFTER)[date].dsm, crs)
+    assert_street(tmp_path, *pair, model="height", rel=0.15)
+
+
+def test_a_south_up_grid_and_a_turned_one_read_alike(tmp_path):
+    height = BEFORE.dsm.shape[0]
+    south_up = save(tmp_path / "a.tif", BEFORE.dsm[::-1], TRANSFORM @ Affine(1, 0, 0, 0, -1, height))
+    turned = save(tmp_path / "b.tif", AFTER.dsm.T, TRANSFORM @ Affine(0, 1, 0, 1, 0, 0))
+    assert_street(tmp_path, south_up, turned)
+
+
+def test_fine_cells_are_judged_at_the_models_size_and_delivered_on_befores_grid(tmp_path, surveys):
+    fine = save(tmp_path / "fine.tif", BEFORE.dsm.repeat(5, 0).repeat(5, 1), TRANSFORM @ Affine.scale(0.2))
+    result = assert_street(tmp_path, fine, surveys[1], model="height")
+    assert load(result.path).shape == load(fine).shape
+    cdtools.vectorize(result.path, tmp_path / "again")
+    assert cdtools.Result(tmp_path / "again" / "change.tif").changes == result.changes
+
+
+def test_cells_too_coarse_for_buildings_are_warned_of(tmp_path, surveys):
+    coarse = cv2.resize(BEFORE.dsm, None, fx=0.1, fy=0.1, interpolation=cv2.INTER_AREA)
+    result = cdtools.detect(
+        surveys[0], save(tmp_path / "coarse.tif", coarse, TRANSFORM @ Affine.scale(10)), tmp_path / "out"
+    )
+    assert any("too coarse" in warning for warning in result.summary["warnings"])
+    assert result.changes == []
+
+
+def test_feet_are_converted_where_the_file_says_and_asked_for_where_it_does_not(tmp_path):
+    place = Affine(CELL / FOOT, 0, 1e6, 0, -CELL / FOOT, 2e5)
+    declared = save(tmp_path / "a.tif", BEFORE.dsm / FOOT, place, "EPSG:2263+6360")
+    silent = save(tmp_path / "b.tif", AFTER.dsm, place, "EPSG:2263")
+    with pytest.raises(InputError, match="--after-z-unit"):
+        cdtools.detect(declared, silent, tmp_path / "out")
+    result = assert_street(tmp_path, declared, silent, Reading(after_z_unit="m"))
+    with rasterio.open(result.path) as file:
+        assert "NAVD88" in file.crs.wkt
+
+
+def test_scaled_integers_are_heights(tmp_path, surveys):
+    packed = save(tmp_path / "packed.tif", np.round((AFTER.dsm - 10) * 100).astype(np.int16))
+    with rasterio.open(packed, "r+") as file:
+        file.scales, file.offsets = (0.01,), (10,)
+    assert_street(tmp_path, surveys[0], packed)
+
+
+def test_ascii_grids_zips_and_npz_are_read(tmp_path):
+    grid = save(tmp_path / "a.asc", BEFORE.dsm, driver="AAIGrid")
+    with zipfile.ZipFile(tmp_path / "b.zip", "w") as archive:
+        archive.write(save(tmp_path / "b.tif", AFTER.dsm), "dsm.tif")
+    assert_street(tmp_path, grid, f"/vsizip/{tmp_path}/b.zip/dsm.tif")
+    np.savez(tmp_path / "b.npz", data=AFTER.dsm, transform=TRANSFORM[:6], crs=CRS)
+    assert_street(tmp_path, grid, tmp_path / "b.npz")
+
+
+def test_adjacent_tiles_are_one_mosaic(tmp_path, surveys):
+    for name, start, stop in (("west", 0, 40), ("east", 40, None)):  # through the new house
+        save(tmp_path / "tiles" / f"{name}.tif", AFTER.dsm[:, start:stop], TRANSFORM @ Affine.translation(start, 0))
+    assert_street(tmp_path, surveys[0], tmp_path / "tiles")
+
+
+@pytest.mark.parametrize(("name", "version"), [("a.las", "1.2"), ("a.laz", "1.4")])
+def test_a_cloud_of_overlap_points_with_noise_grids_to_its_surface(tmp_path, surveys, name, version):
+    birds = [(WEST + 20 + 9 * i, NORTH - 80, 220) for i in range(8)]
+    points = cloud(tmp_path / name, AFTER.dsm, version, classification=12, extra=birds)
+    dsm = open_survey(points).dsm
+    assert dsm.grid.transform == TRANSFORM
+    assert dsm.read(dsm.grid) == approx(AFTER.dsm, abs=0.15)
+    result = assert_street(tmp_path, surveys[0], points)
+    points.unlink()  # later stages use the gridded copy
+    assert cdtools.vectorize(result.path, tmp_path / "out" / "list.csv").read_text().count("raised") == 1
+
+
+def test_layers_are_found_by_content_and_a_dtm_is_never_the_dsm(tmp_path, lawn):
+    folder = tmp_path / "survey"
+    save(folder / "DOM.tif", BEFORE.image[:3])
+    save(folder / "b.tif", BEFORE.dsm)
+    save(folder / "a.tif", np.full_like(BEFORE.dsm, 20))
+    (folder / ".DS_Store").write_text("x")
+    survey = open_survey(folder)
+    assert (survey.dsm.paths, survey.ortho.paths) == ((str(folder / "b.tif"),), (str(folder / "DOM.tif"),))
+    with pytest.raises(InputError, match="terrain model"):
+        open_survey(save(tmp_path / "site_dtm.tif", lawn.dsm))
+
+
+def test_two_candidates_for_a_layer_are_named_with_the_flag_that_settles_it(tmp_path, surveys):
+    save(surveys[1] / "dsm_v2.tif", AFTER.dsm)
+    with pytest.raises(InputError, match=r"dsm\.tif and .*dsm_v2\.tif.*--after-dsm"):
+        cdtools.detect(*surveys, tmp_path / "out")
+    assert_street(tmp_path, *surveys, Reading(after_dsm="dsm_v2.tif"))
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("odm_dem/dsm.tif", "odm_dem/dtm.tif", "odm_orthophoto/odm_orthophoto.tif"),
+        (
+            "3_dsm_ortho/1_dsm/p_dsm.tif",
+            "3_dsm_ortho/extras/dtm/p_dtm.tif",
+            "3_dsm_ortho/2_mosaic/p_transparent_mosaic_group1.tif",
+        ),
+    ],
+)
+def test_opendronemap_and_pix4d_folders_are_surveys(tmp_path, names):
+    dsm, _, ortho = (
+        save(tmp_path / name, array) for name, array in zip(names, (AFTER.dsm, AFTER.dsm, AFTER.image), strict=True)
+    )
+    assert [layer.paths for layer in open_survey(tmp_path).layers.values()] == [(str(dsm),), (str(ortho),)]
+
+
+def test_a_fourth_band_is_told_apart_by_its_content(tmp_path):
+    nir = open_survey(save(tmp_path / "nir.tif", AFTER.image)).ortho  # GDAL tags this band as alpha
+    assert nir.colours == ("red", "green", "blue", "nir")
+    opaque = AFTER.image.copy()
+    opaque[3], opaque[3, :10] = 255, 0
+    alpha = open_survey(save(tmp_path / "alpha.tif", opaque)).ortho
+    assert alpha.colours == ("red", "green", "blue")
+    assert np.isnan(alpha.read(alpha.grid)).sum() == opaque[3, :10].size
+    five = save(tmp_path / "five.tif", np.concatenate([AFTER.image, AFTER.image[:1]]).astype(np.float32) / 255)
+    with pytest.raises(InputError, match="--bands"):
+        cdtools.ndvi_mask(five, tmp_path / "out")
+    plants = load(cdtools.ndvi_mask(five, tmp_path / "out", reading=Reading(bands="r,g,b,nir,rededge")))
+    assert np.array_equal(plants, AFTER.image[3] == 190)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda path: path.write_text("not a raster"), "not a readable raster"),
+        (lambda path: path.write_bytes(path.read_bytes()[:20_000]), "damaged or incomplete"),
+        (lambda path: save(path, np.full_like(AFTER.dsm, np.nan)), "data"),
+        (lambda path: save(path, AFTER.image), "orthophoto"),
+    ],
+)
+def test_bad_input_is_named_and_leaves_nothing(tmp_path, surveys, spoil, message):
+    spoil(surveys[1] / "dsm.tif")
+    with pytest.raises(cdtools.CdtoolsError, match=message):
+        cdtools.detect(*surveys, tmp_path / "new" / "out")
+    assert not (tmp_path / "new").exists()
+
+
+def test_pickles_and_impossible_sizes_are_refused(tmp_path, surveys):
+    np.savez(tmp_path / "pickled.npz", data=np.array([{"a": 1}], object))
+    with pytest.raises(InputError, match="pickles are never loaded"):
+        cdtools.dndsm(surveys[0], tmp_path / "pickled.npz", tmp_path / "out")
+    with pytest.raises(InputError, match="pickles are never loaded"):
+        cdtools.detect(*surveys, tmp_path / "out", model=tmp_path / "pickled.npz")
+    huge = tmp_path / "huge.vrt"
+    huge.write_text(
+        '<VRTDataset rasterXSize="1000000" rasterYSize="1000000">'
+        '<VRTRasterBand dataType="Float32" band="1"/></VRTDataset>'
+    )
+    with pytest.raises(InputError, match="limit"):
+        cdtools.dndsm(surveys[0], huge, tmp_path / "out")

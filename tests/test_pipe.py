@@ -1,0 +1,100 @@
+"""The command line, as processes."""
+
+import os
+import pty
+import shlex
+import subprocess
+import sys
+
+import pytest
+from affine import Affine
+from scenes import COMMAND, EXPECTED, TRANSFORM, rows, run, save, street
+
+import cdtools
+
+
+def test_the_six_stages_run_as_one_pipe(tmp_path, surveys):
+    stages = ["register 2023 2025 -o out/", "dndsm", "ndvi-mask -0", "refine", "predict", "vectorize"]
+    pipe = " | ".join(f"{shlex.join(COMMAND)} {stage} -q" for stage in stages)
+    done = subprocess.run(["bash", "-o", "pipefail", "-c", pipe], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "out/changes.gpkg\n", "")
+    assert sorted(change.kind for change in cdtools.Result(tmp_path / "out" / "change.tif").changes) == sorted(EXPECTED)
+
+
+def test_a_batch_gets_a_folder_a_pair_and_survives_bad_lines(tmp_path):
+    for site in ("-north", "côte [1] <b>"):
+        for date, town in zip(("2023", "2025"), street(), strict=True):
+            town.save(tmp_path / site / date)
+    lines = "\ufeff-north/2023\t-north/2025\r\n\r\ngone/2023\tgone/2025\nlonely\ncôte [1] <b>/2023\tcôte [1] <b>/2025"
+    done = run("dndsm", "-o", "out", stdin=lines, cwd=tmp_path)
+    assert done.stdout.splitlines() == ["out/-north_2023_2025/dndsm.tif", "out/côte [1] <b>_2023_2025/dndsm.tif"]
+    assert done.returncode == 1
+    assert [("gone/2023" in line, "lonely" in line) for line in done.stderr.splitlines()] == [
+        (True, False),
+        (False, True),
+    ]
+    masks = run("ndvi-mask", "-q", "-o", "masks", stdin=done.stdout, cwd=tmp_path)
+    assert len(set(masks.stdout.splitlines())) == 2
+
+
+def test_each_path_is_printed_as_its_job_ends_and_a_closed_pipe_is_quiet(tmp_path, surveys):
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with subprocess.Popen([*COMMAND, "dndsm", "-o", "out"], cwd=tmp_path, bufsize=0, **pipes) as process:
+        process.stdin.write(b"2023\t2025\n")
+        assert process.stdout.readline().endswith(b"_2023_2025/dndsm.tif\n")
+        process.stdout.close()
+        process.stdin.write(b"2025\t2023\n")
+        process.stdin.close()
+        assert process.stderr.read() == b""
+    assert process.returncode == 141
+
+
+@pytest.mark.parametrize(
+    ("after", "message"),
+    [("gone", "gone does not exist"), ("ortho.tif", "ortho.tif is an orthophoto"), ("far.tif", "412 km apart")],
+)
+def test_a_failure_is_one_message_and_no_output(tmp_path, surveys, after, message):
+    town = street()[1]
+    save(tmp_path / "ortho.tif", town.image)
+    save(tmp_path / "far.tif", town.dsm, Affine.translation(0, 412_120) @ TRANSFORM)
+    done = run("detect", "2023", after, "-o", "out", cwd=tmp_path)
+    [line] = done.stderr.splitlines()
+    assert line.startswith("cdtools detect: ") and message in line
+    assert (done.returncode, done.stdout, (tmp_path / "out").exists()) == (1, "", False)
+
+
+@pytest.mark.parametrize(
+    "arguments", ["detect 2023 -o out", "detect 2023 2025", "dndsm 2023 2025 -o a.gpkg", "refine --nope"]
+)
+def test_wrong_usage_is_status_2(tmp_path, surveys, arguments):
+    done = run(*arguments.split(), cwd=tmp_path)
+    assert (done.returncode, done.stdout) == (2, "")
+
+
+def test_a_terminal_on_standard_input_gets_the_usage():
+    ours, theirs = pty.openpty()
+    done = subprocess.run([*COMMAND, "dndsm"], stdin=theirs, capture_output=True, text=True)
+    os.close(ours), os.close(theirs)
+    assert done.returncode == 2 and done.stderr.startswith("Usage: cdtools dndsm")
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run([sys.executable, "-X", "importtime", *COMMAND[1:], "--help"], capture_output=True, text=True)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "typer" in imported and not imported & {"numpy", "rasterio", "torch", "rich", "cv2"}
+
+
+def test_the_demo_scores_itself_and_info_describes_what_it_left(tmp_path):
+    done = run("demo", "-o", "demo", cwd=tmp_path)
+    assert done.returncode == 0 and "simulated" in done.stdout and "object F1" in done.stdout
+    survey, result, polygons, model = rows(
+        run("info", "demo/town/after", "demo/change.tif", "demo/changes.gpkg", "height", cwd=tmp_path).stdout
+    )
+    assert (survey["dsm"]["cell_size_m"], survey["ortho"]["bands"][-1]) == (0.5, "nir")
+    assert result["lineage"]["stage"] == "detect" and "town/before/dsm.tif" in result["lineage"]["sources"]
+    assert polygons["count"] > 5 and model["config"]["arch"] == "dddmnet"
+    scored = run("eval", "demo", "--truth", "demo/town", "--fail-under", "0.75", "--metric", "object_f1", cwd=tmp_path)
+    assert (scored.returncode, rows(scored.stdout)[-1]["count"]) == (0, 1)
+    assert (
+        run("eval", "--truth", "demo/town", "--fail-under", "1", stdin="demo/change.tif", cwd=tmp_path).returncode == 1
+    )
