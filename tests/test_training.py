@@ -116,8 +116,15 @@ def test_a_depth_anything_model_is_loaded_from_a_folder(tmp_path, data):
     assert np.allclose(depth.from_transformers(str(tmp_path / "depth"), "cpu")(images), wanted, rtol=1e-3)
     result = trained(data, tmp_path / "m.safetensors", 1, arch="dpg-cd", backbone="plain", depth=tmp_path / "depth")
     assert "crmse_m" in trials.score(open_dataset(data)[:1], Prediction(result))
-    with pytest.raises(InputError, match=r"Depth-Anything.*height-from-image"):
-        trained(data, tmp_path / "n.safetensors", 1, arch="dpg-cd", backbone="plain")
+    with pytest.raises(InputError, match="cannot be loaded"):
+        trained(data, tmp_path / "n.safetensors", 1, arch="dpg-cd", backbone="plain", depth=tmp_path / "none")
+
+
+def test_with_no_depth_model_to_fetch_dpg_cd_fits_its_own(tmp_path, data, monkeypatch, caplog):
+    monkeypatch.setattr(recipes, "DEPTH_MODEL", str(tmp_path / "unreachable"))
+    model = checkpoint.read(trained(data, tmp_path / "m.safetensors", 1, arch="dpg-cd", backbone="plain"))
+    assert checkpoint.from_bytes(model.blobs["embedded"], "prior").config.arch == "height-from-image"
+    assert "is trained as the prior" in caplog.text
 
 
 def test_fine_tuning_starts_from_the_shipped_weights(tmp_path, data):

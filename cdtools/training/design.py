@@ -30,16 +30,19 @@ def available(scenes: list[Scene]) -> set[str]:
     )
 
 
+def has_later_heights(there: set[str]) -> bool:
+    return "after_dsm" in there or {"before_dsm", "height_change"} <= there
+
+
 def configure(network: Network, scenes: list[Scene], base: Config | None) -> Config:
     """All of the configuration but its kinds, which only the labels can tell. `base` is a model to start from."""
     arch = network.arch or (base.arch if base else "dddmnet")
     preset, recipe = recipes.recipe(arch, network.preset or (base.preset if base and base.arch == arch else None))
     there = available(scenes)
-    if base and (base.arch, base.preset) == (arch, preset) and set(base.layers) <= there:
-        without = tuple(sorted({*base.without, *network.without}))
-    else:
-        base, without = None, tuple(sorted(network.without))
-    layers = base.layers if base and without == base.without else _layers(arch, there, without)
+    base = base if base and (base.arch, base.preset) == (arch, preset) else None
+    fits = base is not None and set(base.layers) <= there
+    without = tuple(sorted({*network.without, *(base.without if base and fits else ())}))
+    layers = base.layers if base and fits and without == base.without else _layers(arch, there, without)
     used = [layer for scene in scenes for name, layer in layers_of(scene.pair).items() if name in layers]
     images = [layer for layer in used if isinstance(layer, Ortho)]
     cell_m = (
@@ -48,13 +51,16 @@ def configure(network: Network, scenes: list[Scene], base: Config | None) -> Con
     tile_cells = base.tile_cells if base else recipe.tile_cells
     if network.window_m:
         tile_cells = max(1, round(network.window_m / cell_m / _STRIDE)) * _STRIDE
+    backbone = recipe.backbone if images or preset == "paper" else "plain"
+    if base and bool(set(IMAGES) & set(base.layers)) == bool(images):
+        backbone = base.backbone
     has_nir = arch == "dddmnet" and any("nir" in image.colours for image in images)
     if network.roofs and not images:
         raise UsageError("--roofs needs a network that reads images.")
     return Config(
         arch,
         preset,
-        network.backbone or (base.backbone if base else recipe.backbone if images or preset == "paper" else "plain"),
+        network.backbone or backbone,
         layers,
         nir=(base.nir if base else has_nir) and "nir" not in without,
         roofs=network.roofs or bool(base and base.roofs),
@@ -105,7 +111,7 @@ def _layers(arch: str, there: set[str], without: tuple[str, ...]) -> tuple[str, 
     elif arch == "dpg-cd":
         choices = [("before_dsm", "after_image"), IMAGES]
     elif arch == "height-from-image":
-        if not ("after_dsm" in there or {"before_dsm", "height_change"} <= there):
+        if not has_later_heights(there):
             raise InputError("height-from-image learns from the later date's DSM, which this data set does not give.")
         choices = [("after_image",)]
     else:

@@ -26,6 +26,7 @@ from cdtools.training.state import Progress, StateFile
 
 _WARM_UP = 0.03
 _VALIDATIONS = 10
+_VALIDATION_TIME = 0.03
 _SAVE_EVERY_S = 60.0
 _MAX_GRADIENT = 2.0
 
@@ -44,18 +45,30 @@ class Plan:
         return max(progress.step / (self.steps or math.inf), progress.seconds / (self.seconds or math.inf))
 
 
+@dataclass(frozen=True)
+class Group:
+    """This process's place among those that train together, and its own device."""
+
+    rank: int
+    size: int
+    device: str
+
+    def wait(self) -> None:
+        if self.size > 1:
+            distributed.barrier()
+
+
 @contextmanager
-def process_group(device: str) -> Iterator[tuple[int, int, str]]:
-    """This process's rank, the number of processes, and its own device."""
+def process_group(device: str) -> Iterator[Group]:
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield 0, 1, device
+        yield Group(0, 1, device)
         return
     if device == "cuda":
         device = f"cuda:{os.environ['LOCAL_RANK']}"
         torch.cuda.set_device(device)
     distributed.init_process_group("nccl" if device.startswith("cuda") else "gloo")
     try:
-        yield distributed.get_rank(), distributed.get_world_size(), device
+        yield Group(distributed.get_rank(), distributed.get_world_size(), device)
     finally:
         distributed.destroy_process_group()
 
@@ -65,17 +78,17 @@ def fit(
     batches: Batches,
     held_out: Batches,
     plan: Plan,
-    device: str,
+    group: Group,
     state: StateFile,
     report: Callable[[Progress], None],
 ) -> Progress:
     """Train from wherever the state file left off. The result holds the best weights seen."""
+    device, shared = group.device, group.size > 1
     network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
     optimiser = optimiser_for(network, plan.recipe)
     half = half_type(device)
     scaler = torch.amp.GradScaler(device.partition(":")[0], enabled=half == torch.float16)
     progress = state.load(network, optimiser, scaler)
-    shared = distributed.is_initialized()
     model = nn.parallel.DistributedDataParallel(network, find_unused_parameters=True) if shared else network
     workers = 0 if device == "cpu" else min(8, (os.cpu_count() or 2) // 2)
     steps = itertools.count(progress.step)
@@ -84,8 +97,8 @@ def fit(
     while (share := plan.share_done(progress)) < 1:
         inputs, targets = (to_device(half_batch, device) for half_batch in next(stream))
         rate = min(1.0, 0.05 + share / _WARM_UP) * (0.01 + 0.99 * math.cos(math.pi / 2 * share) ** 2)
-        for group in optimiser.param_groups:
-            group["lr"] = group["peak"] * rate
+        for weights in optimiser.param_groups:
+            weights["lr"] = weights["peak"] * rate
         with autocast(device, half):
             outputs = model(inputs)
         loss = losses.total(plan.terms, outputs, targets)
@@ -99,15 +112,15 @@ def fit(
         now = time.monotonic()
         tally = torch.tensor([loss.item(), now - clock], dtype=torch.float64)
         if shared:  # every process must agree on when to stop
-            tally = tally.to(device) / distributed.get_world_size()
+            tally = tally.to(device) / group.size
             distributed.all_reduce(tally)
         progress.advance(*tally.tolist())
         if not math.isfinite(tally[0]):
             raise CdtoolsError(f"Training diverged at step {progress.step}. Try a lower --learning-rate.")
         due = int(plan.share_done(progress) * _VALIDATIONS) > int(share * _VALIDATIONS)
-        if batches.rank == 0:
+        if group.rank == 0:
             if due:
-                scores = validate(network, held_out, device)
+                scores = _validate(network, held_out, device, plan, progress)
                 merit = -scores["rmse_m"] if "f1" not in scores else scores["f1"]
                 progress.close_round(scores, merit, plan.steps_per_epoch, lambda: weights_of(network))
             if due or now - saved > _SAVE_EVERY_S:
@@ -119,10 +132,13 @@ def fit(
     return progress
 
 
-def validate(network: nn.Module, batches: Batches, device: str) -> dict:
+def _validate(network: nn.Module, batches: Batches, device: str, plan: Plan, progress: Progress) -> dict:
+    """In a timed run the first round takes as many batches as fit in its share of the time, and so do the rest."""
     network.eval()
-    units = []
-    for inputs, targets in batches.fixed():
+    units, used = [], 0
+    allowed_s = max(1.0, _VALIDATION_TIME * plan.seconds) if plan.seconds and not progress.rounds else math.inf
+    deadline = time.monotonic() + allowed_s
+    for inputs, targets in itertools.islice(batches.fixed(), progress.validation_batches):
         with torch.inference_mode():
             outputs = {name: tensor.cpu().numpy() for name, tensor in network(to_device(inputs, device)).items()}
         changed = targets["changed"] > 0
@@ -131,6 +147,10 @@ def validate(network: nn.Module, batches: Batches, device: str) -> dict:
             units.append(metrics.count_cells((outputs["change"] > 0) * CHANGED, true))
         if height := next((name for name in ("height_change", "after_height") if name in outputs), None):
             units.append(metrics.count_heights(outputs[height], targets[height], changed))
+        used += 1
+        if time.monotonic() > deadline:
+            break
+    progress.validation_batches = used
     network.train()
     wanted = ("f1", "precision", "recall", "rmse_m", "crmse_m") if "change" in outputs else ("rmse_m",)
     return {name: score for name, score in metrics.scores(metrics.pooled(units)).items() if name in wanted}

@@ -14,7 +14,7 @@ from torch import nn
 
 from cdtools.messages import log
 
-_COUNTERS = ("step", "seconds", "losses", "rounds", "best_merit")
+_COUNTERS = ("step", "seconds", "losses", "rounds", "validation_batches", "best_merit")
 
 
 @dataclass
@@ -23,6 +23,7 @@ class Progress:
     seconds: float = 0.0
     losses: list[float] = field(default_factory=list)  # since the last validation
     rounds: list[dict] = field(default_factory=list)  # one a validation
+    validation_batches: int | None = None
     best_merit: float | None = None
     best: dict[str, np.ndarray] = field(default_factory=dict)
 

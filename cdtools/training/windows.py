@@ -57,14 +57,14 @@ class Windows:
         return self._window(area, row, col, side, margin)
 
     def regular(self, side: int, margin: int, limit: int) -> Iterator[Sample]:
-        """Windows side by side over every area, thinned evenly to a limit."""
+        """Windows side by side over every area, in a fixed random order, up to a limit."""
         places = [
             (area, min(row, max(area.grid.height - side, 0)), min(col, max(area.grid.width - side, 0)))
             for area in self._areas
             for row in range(0, max(area.grid.height - side // 2, 1), side)
             for col in range(0, max(area.grid.width - side // 2, 1), side)
         ]
-        for index in np.sort(np.random.default_rng(0).permutation(len(places))[:limit]):
+        for index in np.random.default_rng(0).permutation(len(places))[:limit]:
             area, row, col = places[index]
             yield self._window(area, row, col, side, margin)
 
