@@ -53,7 +53,7 @@ def align(
             like = pair.before.layers.get(role, pair.before.main)
             outputs.layer(rasters[role], layer, like.grid.overlap(moved.grid) or moved.grid)
         if cloud:
-            aligned_cloud.write(cloud, registration.correction, outputs.path(points))
+            aligned_cloud.write(cloud, registration.correction, outputs.path(points), moved.grid.crs)
         outputs.json(report, registration.to_json())
     return main
 
