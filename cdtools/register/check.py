@@ -100,9 +100,8 @@ def _one_house_moved(sample: Sample) -> bool:
 
 
 def residual(sample: Sample) -> tuple[float, float]:
-    """The NMAD of held-out height differences about zero, and the share of them that are small."""
-    held_out = sample.shared & sample.held_out
-    gaps = sample.height_gaps(thinned(held_out if held_out.any() else sample.shared, _CELLS))
+    """The NMAD of the height differences about zero, and the share of them that are small."""
+    gaps = sample.height_gaps(thinned(sample.shared, _CELLS))
     return deviation(gaps), float(np.mean(np.abs(gaps) < _STABLE_M)) if gaps.size else 0.0
 
 

@@ -73,7 +73,7 @@ def _fit_orthos(scene: Scene, heights: Fit | None) -> Fit | None:
 def _finished(found: Fit) -> Fit:
     """A fit of DSMs with the refinements that held-out data confirm."""
     if bend := bent(found.sample):
-        found = _if_passed(found, icp(found.sample.moved(bend)), "bend")
+        found = _if_passed(found, icp(found.sample.moved(bend), found.sample.fitted), "bend")
     if closer := cloud_icp.refine(found.sample):
         found = _if_passed(found, closer, "cloud ICP")
     return found
@@ -92,7 +92,7 @@ def _heights_only(scene: Scene, correction: Correction) -> Sample:
         raise _nothing_shared(scene)
     if not scene.heights:
         return sample
-    sample = tidied(sample, icp(sample, across=False))
+    sample = tidied(sample, icp(sample, sample.usable, across=False))
     bend = bent(sample)
     return sample.moved(bend) if bend else sample
 

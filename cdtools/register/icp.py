@@ -23,12 +23,12 @@ _LEAST_GROUND = 0.02  # with a smaller share than this, open ground does not set
 _TURN_ERRORS = 8.0  # a turn is kept if it is this many standard errors; neighbours' errors are far from independent
 
 
-def icp(sample: Sample, across: bool = True) -> Correction:
-    """Refine a correction that is within a cell or two. Unless `across`, only heights are corrected."""
+def icp(sample: Sample, mask: np.ndarray, across: bool = True) -> Correction:
+    """Refine a correction that is within a cell or two, on some cells. Unless `across`, in height only."""
     scene, start = sample.scene, sample.correction
     cell_m, old, new = scene.grid.cell_m, sample.before.surface, sample.after.surface
     steep = (cv2.magnitude(old[..., 1], old[..., 2]) > _STEEP * cell_m).reshape(sample.usable.shape)
-    fitted = sample.fitted & sample.shared
+    fitted = mask & sample.shared
     cells = np.concatenate([thinned(fitted & ~steep, _POINTS // 2), thinned(fitted & steep, _POINTS)])
     if not cells.size:
         return start

@@ -59,13 +59,11 @@ def refine(scene: Scene, hypothesis: Hypothesis) -> Fit | None:
         region = scene.grid.overlap(region.padded(max(region.shape) * _GROWTH // 2 + 1)) or scene.grid
     sample = sample.moved(correction)
     if scene.heights:
-        sample = tidied(sample, icp(sample))
-        return Fit(f"{hypothesis.method}, ICP", sample, check(sample))
+        sample = tidied(sample, icp(sample, sample.fitted))
     result = check(sample)
-    if result.passed:
-        # Years apart, images share so little that the held-out half is needed for the last pixel.
-        sample = tidied(sample, consensus(sample, sample.usable))
-    return Fit(f"{hypothesis.method}, local matches", sample, result)
+    if result.passed:  # the held-out cells have done their work, and can now sharpen the fit
+        sample = tidied(sample, (icp if scene.heights else consensus)(sample, sample.usable))
+    return Fit(f"{hypothesis.method}, {'ICP' if scene.heights else 'local matches'}", sample, result)
 
 
 def tidied(sample: Sample, correction: Correction) -> Sample:
