@@ -167,9 +167,7 @@ def test_two_different_towns_are_refused(site, seed):
 
 
 @pytest.mark.parametrize(
-    "surface",
-    [FLAT, 0.2 * COLS, 4.0 * (abs(COLS + 0.3 * ROWS - 150) < 10)],
-    ids=["flat", "slope", "dyke"],
+    "surface", [FLAT, 0.2 * COLS, 4.0 * (abs(COLS + 0.3 * ROWS - 150) < 10)], ids=["flat", "slope", "dyke"]
 )
 def test_ground_that_cannot_fix_a_position_is_corrected_in_height_only(site, surface):
     with collected_warnings() as warnings:

@@ -71,7 +71,7 @@ _FLAGS: dict[str, Any] = {
     ),
     "creation_options": _option(list[str], "--co", "KEY=VALUE", "A GeoTIFF creation option. May be repeated."),
     "max_shift_m": _option(float, "--max-shift", "METRES", "How far AFTER may lie from where it belongs.", min=0),
-    "stable": _option(_Text, "--stable", "MASK", "A raster that marks the ground known not to have changed."),
+    "stable": _option(_Text, "--stable", "MASK", "A mask or polygons of the ground known not to have changed."),
     "low_m": _option(float, "--low", "METRES", "The least height change of a low-rise candidate."),
     "high_m": _option(float, "--high", "METRES", "The least height change of a high-rise candidate."),
     "ndvi": _option(float, "--ndvi", "VALUE", "Cells with a higher NDVI are vegetation.", min=-1, max=1),

@@ -45,10 +45,7 @@ def check(sample: Sample) -> Check:
     if not len(matches):
         return Check()
     tolerance = 1.0 if heights else float(np.clip(_LEAN_M / sample.scene.grid.cell_m, 1.5, REACH - 5))
-    close, far = (
-        np.less_equal(_DISTANCE, tolerance),
-        np.greater_equal(_DISTANCE, max(_FAR_CELLS, tolerance + 2)),
-    )
+    close, far = (np.less_equal(_DISTANCE, tolerance), np.greater_equal(_DISTANCE, max(_FAR_CELLS, tolerance + 2)))
     chance = np.sqrt(np.mean(matches[:, far] ** 2, axis=1))
     best, near = matches.max(axis=(1, 2)), matches[:, close].max(axis=1)
     confirming = (near >= _RIVAL * best) & (near > 3 * chance)

@@ -62,11 +62,7 @@ def icp(sample: Sample, mask: np.ndarray, across: bool = True) -> Correction:
         weights = _weights(residuals[:-1], gaps - expected_m, old_slope, new_slope, cell_m, slack)
         if across:
             slope = (old_slope + new_slope) / 2
-            design[:-1, 4], design[:-1, 5], design[:-1, 6] = (
-                -slope.real,
-                -slope.imag,
-                -(slope * arms.conj()).imag,
-            )
+            design[:-1, 4], design[:-1, 5], design[:-1, 6] = (-slope.real, -slope.imag, -(slope * arms.conj()).imag)
         step, covariance = least_squares(design, residuals, np.r_[weights, _LEAST_GROUND * weights.sum()])
         found += step
         if slack == _LEAST_NOISE_CELLS and np.abs(step).max() < _SETTLED_CELLS * cell_m:

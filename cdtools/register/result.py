@@ -69,14 +69,8 @@ class Registration:
 
     def _movement(self, correction: Correction) -> dict[str, Any]:
         if self.grid.georeferenced:
-            return {
-                "shift_m": (*correction.shift_m[:2], correction.up_m),
-                "rotation_deg": correction.rotation_deg,
-            }
-        return {
-            "shift_px": ~self.grid.to_metres @ correction.shift_m[:2],
-            "rotation_deg": correction.rotation_deg,
-        }
+            return {"shift_m": (*correction.shift_m[:2], correction.up_m), "rotation_deg": correction.rotation_deg}
+        return {"shift_px": ~self.grid.to_metres @ correction.shift_m[:2], "rotation_deg": correction.rotation_deg}
 
 
 def _plain(value: Any, digits: int) -> Any:

@@ -125,15 +125,8 @@ class Cloud(Dsm):
             for x, y, z in with_progress(chunks, "reading points"):
                 cols, rows = ~grid.transform @ (x, y)
                 # A point on the far edge belongs to the last cell; one beyond it contradicts the header.
-                if (
-                    cols.min() < -2
-                    or rows.min() < -2
-                    or cols.max() > grid.width + 2
-                    or rows.max() > grid.height + 2
-                ):
-                    raise InputError(
-                        f"{self.name} has points outside the bounds in its header. Repair the header."
-                    )
+                if cols.min() < -2 or rows.min() < -2 or cols.max() > grid.width + 2 or rows.max() > grid.height + 2:
+                    raise InputError(f"{self.name} has points outside the bounds in its header. Repair the header.")
                 cols = np.clip(cols.astype(np.int64), 0, grid.width - 1)
                 rows = np.clip(rows.astype(np.int64), 0, grid.height - 1)
                 tiles = rows // side * tiles_across + cols // side
@@ -168,9 +161,7 @@ def read_header(path: str) -> Header:
     with open_las(path) as file:
         header = file.header
         crs = header.parse_crs()
-        keys = {
-            key.id: key.value_offset for vlr in header.vlrs.get("GeoKeyDirectoryVlr") for key in vlr.geo_keys
-        }
+        keys = {key.id: key.value_offset for vlr in header.vlrs.get("GeoKeyDirectoryVlr") for key in vlr.geo_keys}
         west, south, east, north = (float(v) for v in (*header.mins[:2], *header.maxs[:2]))
     if not 0 < header.point_count <= MAX_POINTS:
         raise InputError(f"{path} has {header.point_count} points; cdtools reads from 1 to {MAX_POINTS:.0e}.")
@@ -180,9 +171,7 @@ def read_header(path: str) -> Header:
     return Header(parse_crs(crs and crs.to_wkt()), z_unit, (west, south, east, north), header.point_count)
 
 
-def read_points(
-    path: str, classes: tuple[int, ...] = ()
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+def read_points(path: str, classes: tuple[int, ...] = ()) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Chunks of x, y and z, without noise or withheld points. Overlap points (class 12) are real returns."""
     if open3d_io.handles(path):
         if not classes:  # these formats have none

@@ -60,9 +60,7 @@ class Correction:
         """This correction followed by a turn in radians about a pivot, and a shift."""
         total = complex((complex(*self.shift_m[:2]) - pivot) * cmath.exp(1j * turn) + pivot + shift_m)
         return replace(
-            self,
-            shift_m=(total.real, total.imag, self.shift_m[2]),
-            rotation_deg=self.rotation_deg + math.degrees(turn),
+            self, shift_m=(total.real, total.imag, self.shift_m[2]), rotation_deg=self.rotation_deg + math.degrees(turn)
         )
 
     def about(self, centre: tuple[float, float]) -> Self:
@@ -93,9 +91,7 @@ class Correction:
         """What to add to AFTER's heights on a grid, in a shape that broadcasts to it."""
         m = self.to_local @ grid.transform @ Affine.translation(0.5, 0.5)
         east, north = self.tilt
-        across = (
-            (east * m.a + north * m.d) * np.arange(grid.width) + east * m.c + north * m.f + self.shift_m[2]
-        )
+        across = (east * m.a + north * m.d) * np.arange(grid.width) + east * m.c + north * m.f + self.shift_m[2]
         down = (east * m.b + north * m.e) * np.arange(grid.height)
         lift = across.astype(np.float32) + down.astype(np.float32)[:, None]
         if self.bend_m:

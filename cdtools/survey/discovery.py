@@ -177,7 +177,7 @@ def role_of(source: Source, bidx: int | None) -> str:
 
 
 def _has_walls(source: Source) -> bool:
-    steps = np.concatenate([np.abs(np.diff(patch[0])).ravel() for patch in source.patches])
+    steps = np.concatenate([np.abs(np.diff(patch[0])).ravel() for patch in source.patches()])
     return bool(np.count_nonzero(steps > 2 + source.grid.cell_m) > 0.001 * np.count_nonzero(steps == steps))
 
 

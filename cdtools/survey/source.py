@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -19,7 +20,7 @@ from cdtools.survey.grid import Grid
 
 MAX_CELLS = 10**11
 MAX_BANDS = 64
-_SAMPLE_CELLS = 512
+_SAMPLE_CELLS, _KEPT_CELLS = 256, 8000
 # No surveyed height, height change or reflectance lies outside these, in feet or metres; the usual
 # untagged fill values (-9999, -32767, -32768, 3.4e38) all do.
 _LOWEST, _HIGHEST = -9000.0, 1e8
@@ -68,22 +69,22 @@ class Source:
             values[:, row : row + inside.height, col : col + inside.width] = self._values(inside, bands, alpha)
         return values
 
-    @cached_property
-    def patches(self) -> list[np.ndarray]:
+    def patches(self) -> Iterator[np.ndarray]:
         """Every band at full detail in up to nine windows spread over the file, to judge its content by."""
         width, height = (min(side, _SAMPLE_CELLS) for side in (self.grid.width, self.grid.height))
         cols, rows = (
-            sorted({round((side - part) * place) for place in (0.15, 0.5, 0.85)}) if side > part else [0]
+            sorted({round((side - part) * place) for place in (0.1, 0.5, 0.9)})
             for side, part in ((self.grid.width, width), (self.grid.height, height))
         )
         bands = tuple(range(1, self.count + 1))
-        return [self.read(Window(col, row, width, height), bands) for row in rows for col in cols]
+        return (self.read(Window(col, row, width, height), bands) for row in rows for col in cols)
 
     @cached_property
     def sample(self) -> np.ndarray:
-        """Known cells from `patches`, as (bands, cells)."""
-        cells = np.concatenate([patch.reshape(self.count, -1)[:, ::7] for patch in self.patches], axis=1)
-        return cells[:, ~np.isnan(cells).any(axis=0)]
+        """Some thousands of known cells from `patches`, as (bands, cells)."""
+        cells = np.concatenate([patch.reshape(self.count, -1)[:, ::7] for patch in self.patches()], axis=1)
+        cells = cells[:, ~np.isnan(cells).any(axis=0)]
+        return cells[:, :: 1 + cells.shape[1] // _KEPT_CELLS].copy()
 
     def _values(self, window: Window, bands: tuple[int, ...], alpha: int | None) -> np.ndarray:
         # One handle for all threads, so that they share GDAL's cache and each tile is decoded once.
