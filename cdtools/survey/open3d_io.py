@@ -25,7 +25,7 @@ def library(needed_by: str) -> ModuleType:
         import open3d
     except (ImportError, OSError) as error:
         raise InputError(
-            f"{needed_by} needs Open3D ({error}). Install it with: pip install 'cdtools[open3d]'. "
+            f"{needed_by} needs Open3D ({error}). Install it with: pip install '.[open3d]'. "
             "On Debian and Ubuntu it also needs the packages libgl1 and libusb-1.0-0."
         ) from error
     open3d.utility.set_verbosity_level(open3d.utility.VerbosityLevel.Error)
