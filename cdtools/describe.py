@@ -7,12 +7,15 @@ from typing import Any
 from cdtools.core import checkpoint
 from cdtools.settings import PathArg, Reading
 from cdtools.stages.models import RULES
+from cdtools.stages.predict import NAME
 from cdtools.survey import records
 from cdtools.survey.clouds import Cloud
-from cdtools.survey.discovery import RASTER_SUFFIXES, Survey, open_survey, role_of
+from cdtools.survey.discovery import Survey, open_survey
 from cdtools.survey.geotiff import CONTENT_TAG
 from cdtools.survey.job import running
 from cdtools.survey.layer import Layer, Ortho
+from cdtools.survey.roles import role_of
+from cdtools.survey.source import RASTER_SUFFIXES
 from cdtools.survey.vectors import POLYGON_SUFFIXES, Polygons
 
 
@@ -20,6 +23,8 @@ from cdtools.survey.vectors import POLYGON_SUFFIXES, Polygons
 def info(path: PathArg, *, reading: Reading = Reading()) -> dict[str, Any]:
     """A model's card; a survey's layers; or another file's grid. A file of cdtools' own adds its lineage."""
     name = os.fspath(path)
+    if records.read(result := os.path.join(name, NAME)) and not records.read(os.path.join(name, "dsm.tif")):
+        name = result
     record = records.read(name)
     made = {key: record.get(key) for key in ("stage", "format", "version", "settings", "warnings")} if record else {}
     made = {"lineage": made | {"sources": list(record.get("inputs", {}))}} if record else {}
@@ -60,13 +65,9 @@ def _survey(survey: Survey) -> dict[str, Any]:
     for role, layer in survey.layers.items():
         if isinstance(layer, Ortho):
             described[role] = _layer(layer) | {"bands": layer.colours}
-        elif isinstance(layer, Cloud):
-            described[role] = _layer(layer) | {
-                "points": sum(header.points for header in layer.headers),
-                "height_unit_m": layer.z_unit_m,
-            }
         else:
-            described[role] = _layer(layer) | {"height_unit_m": layer.unit_m}
+            points = {"points": sum(header.points for header in layer.headers)} if isinstance(layer, Cloud) else {}
+            described[role] = _layer(layer) | {"height_unit_m": layer.z_unit_m} | points
     return described
 
 

@@ -127,3 +127,13 @@ def test_heights_are_scored_beside_the_classes_or_alone(tmp_path):
     )
     assert score(tmp_path, true, true, height_truth=real)["crmse_m"] == approx(2)
     assert cdtools.evaluate(said, real)[-1]["rmse_m"] == approx(0.2)
+
+
+def test_a_folder_of_truths_has_one_coding_and_an_unscored_one_is_named(tmp_path, caplog):
+    house = codes((1, 10, 10, 10, 10))
+    for name, true in (("a", house), ("b", house * 255), ("c", house)):
+        save(tmp_path / "truth" / f"{name}.tif", true)
+    save(tmp_path / "said" / "a.tif", house)
+    save(tmp_path / "said" / "b.tif", house * 0)
+    assert cdtools.evaluate(tmp_path / "said", tmp_path / "truth")[-1]["f1"] == 1
+    assert "c.tif" in caplog.text

@@ -11,7 +11,7 @@ import rasterio
 from affine import Affine
 from pytest import approx
 from rasterio import warp
-from scenes import CELL, CRS, EXPECTED, NORTH, TRANSFORM, WEST, cells, load, save, street
+from scenes import CELL, CRS, EXPECTED, NORTH, TRANSFORM, WEST, Town, cells, load, save, street
 
 import cdtools
 from cdtools import InputError, Reading
@@ -117,9 +117,9 @@ def test_feet_are_converted_where_the_file_says_and_asked_for_where_it_does_not(
 
 
 def test_scaled_integers_are_heights(tmp_path, surveys):
-    packed = save(tmp_path / "packed.tif", np.round((AFTER.dsm - 10) * 100).astype(np.int16))
+    packed = save(tmp_path / "packed.tif", np.round((AFTER.dsm - 120) * 100).astype(np.int16))
     with rasterio.open(packed, "r+") as file:
-        file.scales, file.offsets = (0.01,), (10,)
+        file.scales, file.offsets = (0.01,), (120,)
     assert_street(tmp_path, surveys[0], packed)
 
 
@@ -231,3 +231,55 @@ def test_pickles_and_impossible_sizes_are_refused(tmp_path, surveys):
     )
     with pytest.raises(InputError, match="limit"):
         cdtools.dndsm(surveys[0], huge, tmp_path / "out")
+
+
+def test_a_terrain_model_is_known_by_its_folder_or_by_having_no_walls(tmp_path, surveys):
+    ground = Town.lawn(140, 120).dsm
+    save(tmp_path / "lidar" / "dem.tif", ground)
+    with pytest.raises(InputError, match=r"terrain model.*--before-dsm"):
+        cdtools.detect(tmp_path / "lidar", surveys[1], tmp_path / "out")
+    cloud(tmp_path / "lidar" / "points.laz", BEFORE.dsm)
+    assert_street(tmp_path, tmp_path / "lidar", surveys[1])
+    with pytest.raises(InputError, match="terrain model"):
+        open_survey(save(tmp_path / "tiled" / "dtm_tiles" / "t1.tif", ground).parents[1])
+
+
+def test_feet_taken_for_metres_are_noticed(tmp_path):
+    town = np.tile(BEFORE.dsm, (2, 2))
+    before, after = save(tmp_path / "a.tif", town), save(tmp_path / "b.tif", town / FOOT)
+    with pytest.raises(InputError, match="--after-z-unit"):
+        cdtools.detect(before, after, tmp_path / "out")
+    assert cdtools.detect(before, after, tmp_path / "out", reading=Reading(after_z_unit="us-ft")).changes == []
+
+
+def test_each_tile_keeps_its_own_unit_and_is_not_dismissed_by_its_name(tmp_path, surveys):
+    save(tmp_path / "tiles" / "town.tif", AFTER.dsm[:, :40])
+    slope = save(
+        tmp_path / "tiles" / "east_slope.tif", AFTER.dsm[:, 40:] / 0.3048, TRANSFORM @ Affine.translation(40, 0)
+    )
+    with rasterio.open(slope, "r+") as file:
+        file.units = ("ft",)
+    assert_street(tmp_path, surveys[0], tmp_path / "tiles")
+
+
+def test_a_named_layer_is_sought_in_its_survey_first(tmp_path, surveys, monkeypatch):
+    monkeypatch.chdir(surveys[0])
+    (surveys[1] / "broken.tif").write_text("x")
+    assert_street(tmp_path, *surveys, Reading(before_dsm="dsm.tif", after_dsm="dsm.tif"))
+
+
+def test_a_date_with_no_crs_takes_the_others(tmp_path, surveys):
+    result = assert_street(tmp_path, save(tmp_path / "bare.tif", BEFORE.dsm, crs=None), surveys[1])
+    with rasterio.open(result.path) as file:
+        assert file.crs == CRS
+
+
+def test_an_unusable_image_does_not_stop_two_dsms(tmp_path, surveys):
+    save(surveys[1] / "ortho.tif", np.concatenate([AFTER.image, AFTER.image[:1]]).astype(np.float32))
+    assert any("--bands" in warning for warning in assert_street(tmp_path, *surveys).summary["warnings"])
+
+
+def test_surveys_that_do_not_overlap_until_they_are_aligned(tmp_path, surveys):
+    far = AFTER.save(tmp_path / "far", off=(160, 0))
+    result = cdtools.detect(surveys[0], far, tmp_path / "out", alignment=cdtools.Alignment(max_shift_m=200))
+    assert sorted(change.kind for change in result.changes) == sorted(EXPECTED)

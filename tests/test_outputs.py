@@ -141,3 +141,31 @@ def test_a_foreign_file_needs_an_output_and_creation_options_reach_gdal(tmp_path
         cdtools.refine(mask, tmp_path / "out", writing=Writing(creation_options=("COMPRESS=LZW",)))
     ) as file:
         assert file.compression.name == "lzw"
+
+
+def test_a_rerun_repeats_its_warnings_and_new_settings_leave_no_stale_extras(tmp_path, surveys, caplog):
+    def detect(**extras):
+        return cdtools.detect(*surveys, tmp_path / "out", model="rules", extras=cdtools.Extras(**extras))
+
+    assert detect(height=True).file("height-change.tif").exists()
+    caplog.clear()
+    detect(height=True)
+    assert caplog.text.count("vegetation is not masked") == 1
+    save(surveys[0] / "dsm.tif", street()[1].dsm)
+    assert not detect().file("height-change.tif").exists()
+
+
+def test_a_renamed_aligned_dsm_stands_for_itself_and_is_not_replaced_by_its_own_result(tmp_path, surveys):
+    renamed = cdtools.align(*surveys, tmp_path / "out").rename(tmp_path / "out" / "aligned.tif")
+    difference = cdtools.dndsm(renamed)
+    assert load(difference).max() == approx(6, abs=0.1)
+    with pytest.raises(OutputError, match="is an input"):
+        cdtools.predict(difference, output=difference)
+    with pytest.raises(UsageError, match="BEFORE and AFTER"):
+        cdtools.dndsm(renamed, reading=cdtools.Reading(after_z_unit="ft"))
+
+
+def test_results_do_not_replace_a_simulated_truth(tmp_path):
+    pair = cdtools.simulate(tmp_path, simulation=cdtools.Simulation(size_m=48, images=False)) / "pair-0001"
+    with pytest.raises(OutputError, match="data set"):
+        cdtools.predict(pair / "before", pair / "after", pair, extras=cdtools.Extras(height=True))

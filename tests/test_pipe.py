@@ -98,3 +98,16 @@ def test_the_demo_scores_itself_and_info_describes_what_it_left(tmp_path):
     assert (
         run("eval", "--truth", "demo/town", "--fail-under", "1", stdin="demo/change.tif", cwd=tmp_path).returncode == 1
     )
+
+
+def test_jobs_with_like_names_do_not_replace_each_other(tmp_path):
+    before, after = street()
+    for root in "xy":
+        before.save(tmp_path / root / "site" / "2023"), after.save(tmp_path / root / "site" / "2025")
+    first, second, again = (
+        run("dndsm", "-o", "out", stdin=f"{r}/site/2023\t{r}/site/2025", cwd=tmp_path).stdout for r in "xyx"
+    )
+    assert first == again == "out/site_2023_2025/dndsm.tif\n" and second.startswith("out/site_2023_2025-")
+    for name in ("north", "south"):
+        cdtools.dndsm(tmp_path / "x/site/2023", tmp_path / "x/site/2025", tmp_path / f"{name}.tif")
+    assert run("ndvi-mask", "north.tif", "south.tif", cwd=tmp_path).stdout == "candidates.tif\nsouth/candidates.tif\n"

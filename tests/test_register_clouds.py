@@ -133,7 +133,7 @@ def test_a_truncated_ply_or_pcd_is_refused(tmp_path, open3d, suffix, kept_bytes,
 
 def test_without_open3d_a_ply_says_what_to_install(tmp_path, no_open3d):
     (tmp_path / "a.ply").write_text("ply\n")
-    with pytest.raises(InputError, match=r"pip install 'cdtools\[open3d\]'"):
+    with pytest.raises(InputError, match=r"pip install '\.\[open3d\]'"):
         open_pair(tmp_path / "a.ply", tmp_path / "a.ply")
 
 

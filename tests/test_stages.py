@@ -142,3 +142,21 @@ def test_roofs_are_smooth_enclosed_and_not_green(tmp_path, lawn):
     roofs = load(cdtools.roofs(save(tmp_path / "ortho.tif", image), tmp_path / "out"))
     assert roofs[cells(20, 20, 16, 12)].mean() > 0.9
     assert np.count_nonzero(roofs) == approx(32 * 24, rel=0.15)
+
+
+def test_images_named_for_a_difference_that_gdal_made_are_each_used_for_their_own_date(tmp_path, lawn):
+    after = lawn.with_building().with_tree(70, 70)
+    images = cdtools.Reading(
+        before_ortho=save(tmp_path / "a.tif", lawn.image), after_ortho=save(tmp_path / "b.tif", after.image)
+    )
+    assert (
+        load(cdtools.ndvi_mask(save(tmp_path / "dz.tif", after.dsm - lawn.dsm), tmp_path / "out", reading=images)).sum()
+        == 320
+    )
+
+
+def test_classes_beyond_ours_are_still_changes(tmp_path):
+    mask = np.zeros((100, 100), np.uint8)
+    mask[10:30, 10:30], mask[50:70, 50:70] = 2, 9
+    cdtools.vectorize(save(tmp_path / "mask.tif", mask), tmp_path)
+    assert [change.kind for change in cdtools.Result(tmp_path / "change.tif").changes] == ["changed"] * 2

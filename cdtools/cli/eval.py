@@ -63,7 +63,7 @@ def command(
             pooled = scorer.pooled()
             emit(pooled)
         if fail_under is not None:
-            if not isinstance(pooled.get(metric), float):
+            if not isinstance(pooled.get(metric), int | float):
                 raise UsageError(f"--metric {metric} is not among the scores of these inputs.")
             if pooled[metric] < fail_under:
                 raise CdtoolsError(f"{metric} is {pooled[metric]:.4f}, under {fail_under:g}.")

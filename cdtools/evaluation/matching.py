@@ -6,7 +6,7 @@ from pathlib import Path
 
 from cdtools.errors import InputError
 from cdtools.settings import PathArg
-from cdtools.survey import folders, records
+from cdtools.survey import folders, lineage
 from cdtools.survey.source import require_file
 
 
@@ -32,7 +32,7 @@ def truth_for(prediction: str, truth: PathArg, names: tuple[str, ...] = ("truth"
     if not folder.is_dir():
         return os.fspath(truth)
     path = Path(prediction).absolute()
-    sources = _sources(path)
+    sources = lineage.sources_of(path)
     for source in sources:  # a pair's own folder, if that is in the folder of truths
         for parent in source.parents:
             if (
@@ -50,10 +50,11 @@ def truth_for(prediction: str, truth: PathArg, names: tuple[str, ...] = ("truth"
     raise InputError(f"{prediction} has no partner in {truth}.")
 
 
-def _sources(path: Path) -> list[Path]:
-    """The files that a result was made from."""
-    names = (records.read(path) or {}).get("inputs", {})
-    return [Path(os.path.normpath(path.parent.resolve() / name)) for name in names]
+def truths_in(folder: Path) -> list[Path]:
+    """The truth of a pair's folder; or that of each pair in a folder of them; or else every file in it."""
+    pairs = [folder, *(entry for entry in sorted(folder.iterdir()) if entry.is_dir())]
+    own = [truth for pair in pairs if (truth := folders.member(pair, "truth")) and truth.is_file()]
+    return own or [file for file in folders.members(folder).values() if file.is_file()]
 
 
 @lru_cache(maxsize=2)

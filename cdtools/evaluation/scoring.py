@@ -12,13 +12,14 @@ from cdtools.evaluation import matching, metrics
 from cdtools.evaluation.comparison import ERRORS, Comparison, Reader
 from cdtools.evaluation.metrics import Counts
 from cdtools.kinds import Kind
+from cdtools.messages import warn
 from cdtools.settings import PathArg, Reading, Scoring, Writing
 from cdtools.stages.predict import NAME
 from cdtools.survey import geotiff
-from cdtools.survey.classes import Classes, laid_over
+from cdtools.survey.classes import Classes, Coding, laid_over, shared_coding
 from cdtools.survey.grid import Grid
 from cdtools.survey.job import Job, companion, destination, names_a_file, running
-from cdtools.survey.labels import open_labels
+from cdtools.survey.labels import Labels, open_labels
 from cdtools.survey.layer import Layer
 from cdtools.survey.vectors import POLYGON_SUFFIXES
 
@@ -35,12 +36,16 @@ class Scorer:
         self._scenes: list[Counts] = []
         self._squares: list[Counts] = []
         self._maps: set[Path] = set()
+        self._scored: dict[Path, set[Path]] = {}
+        self._codings: dict[Path, Coding] = {}
 
     @running()
     def add(self, prediction: str, truth: PathArg) -> dict:
         """Score one file. `truth` is its truth, or a folder to find that in."""
-        truth = matching.truth_for(prediction, truth)
-        comparison = self._comparison(prediction, truth)
+        folder, truth = Path(truth), matching.truth_for(prediction, truth)
+        if folder.is_dir():
+            self._scored.setdefault(folder, set()).add(Path(truth).resolve())
+        comparison = self._comparison(prediction, truth, folder)
         if self._scoring.errors:
             target = self._map_for(prediction, self._scoring.errors)
             job = Job(
@@ -64,6 +69,12 @@ class Scorer:
     def pooled(self) -> dict:
         if not self.count:
             raise InputError("There is nothing to score.")
+        for folder, scored in self._scored.items():
+            if missed := [truth for truth in matching.truths_in(folder) if truth.resolve() not in scored]:
+                warn(
+                    f"{len(missed)} of the truths in {folder} have no prediction and are not scored, such as "
+                    f"{missed[0]}."
+                )
         row = {"input": "all", "count": self.count} | metrics.scores(metrics.pooled(self._scenes))
         if not self._scoring.bootstrap:
             return row
@@ -74,7 +85,7 @@ class Scorer:
             | {"resampled": "scenes" if by_scene else "squares"}
         )
 
-    def _comparison(self, prediction: str, truth: str) -> Comparison:
+    def _comparison(self, prediction: str, truth: str, among: Path) -> Comparison:
         """On the truth's grid, so that whatever the prediction does not cover is missed."""
         rasters = [path for path in (truth, prediction) if not path.lower().endswith(POLYGON_SUFFIXES)]
         if not rasters:
@@ -93,9 +104,17 @@ class Scorer:
                 _reader(str(companion(Path(prediction), NAME, "height-change.tif")), grid),
                 _reader(true_heights, grid),
             )
-        return Comparison(
-            grid, open_labels(prediction, grid).codes, open_labels(truth, grid, self._reading.nodata).codes, heights
-        )
+        true = open_labels(truth, grid, self._reading.nodata)
+        if among.is_dir() and isinstance(true.source, Classes) and not true.source.content:
+            true = Labels(true.source.coded(self._coding_in(among)), grid)
+        return Comparison(grid, open_labels(prediction, grid).codes, true.codes, heights)
+
+    def _coding_in(self, folder: Path) -> Coding:
+        if folder not in self._codings:
+            rasters = [path for path in matching.truths_in(folder) if path.suffix.lower() not in POLYGON_SUFFIXES]
+            layers = (Classes((str(path),), nodata=self._reading.nodata) for path in rasters)
+            self._codings[folder] = shared_coding(layers, str(folder))
+        return self._codings[folder]
 
     def _map_for(self, prediction: str, errors: PathArg) -> Path:
         path = Path(prediction).absolute()

@@ -17,6 +17,7 @@ from cdtools.kinds import UNKNOWN, is_change
 from cdtools.messages import quiet
 from cdtools.register import fit
 from cdtools.settings import Alignment, Extras, PathArg, Prediction, Reading, Scoring, Writing
+from cdtools.stages import models
 from cdtools.stages.judging import Disturbance
 from cdtools.stages.predict import NAME, Predictor
 from cdtools.survey.blocks import Block, run_blocks
@@ -95,12 +96,10 @@ def _predicted(
     for scene in scenes:
         with tempfile.TemporaryDirectory(prefix="cdtools-") as folder, quiet():
             chosen = replace(prediction, depth=prediction.depth or (scene.depth.paths[0] if scene.depth else None))
-            with_height = replace(extras, height=bool(scene.height_change))
-            predictor = Predictor(scene.pair, Path(folder, NAME), chosen, extras)
-            if predictor.model.estimates_height:
-                predictor = Predictor(scene.pair, Path(folder, NAME), chosen, with_height)
+            height = bool(scene.height_change) and models.choose(scene.pair, chosen).estimates_height
+            predictor = Predictor(scene.pair, Path(folder, NAME), chosen, replace(extras, height=height))
             with Job("bench", predictor.targets, Writing(), {}).outputs() as outputs:
-                predictor.run(outputs, scene.pair, registered=True, disturb=disturb)
+                predictor.run(outputs, scene.pair, disturb=disturb)
             yield scene, Path(folder)
 
 

@@ -12,10 +12,11 @@ from rasterio.crs import CRS
 
 from cdtools.errors import InputError, OutputError
 from cdtools.settings import PathArg
-from cdtools.survey import clouds, open3d_io
+from cdtools.survey import open3d_io
 from cdtools.survey.clouds import Cloud
 from cdtools.survey.correction import Correction, mapped
 from cdtools.survey.grid import Grid
+from cdtools.survey.points import open_las, read_records
 
 if TYPE_CHECKING:
     import laspy
@@ -83,7 +84,7 @@ def _las_header(cloud: Cloud) -> "laspy.LasHeader":
             header.vlrs.append(laspy.vlrs.known.WktCoordinateSystemVlr(cloud.grid.crs.wkt))
             header.global_encoding.wkt = True
         return header
-    with clouds.open_las(cloud.paths[0]) as file:
+    with open_las(cloud.paths[0]) as file:
         header = file.header
     # A COPC index would describe where the points used to be.
     for records in (header.vlrs, header.evlrs or []):
@@ -108,7 +109,7 @@ def _las_chunks(cloud: Cloud, header: "laspy.LasHeader") -> Iterator[tuple[np.nd
                 points.red, points.green, points.blue = (colours / white).clip(0, 1) * 65535 + 0.5
             yield xyz, points
             continue
-        for points in clouds.read_records(tile):
+        for points in read_records(tile):
             if points.point_format != header.point_format:
                 raise InputError(f"{tile} and {cloud.paths[0]} have different attributes. Convert them to one.")
             yield np.array([points.x, points.y, points.z]), points

@@ -112,3 +112,13 @@ def plainly_differ(sample: Sample) -> bool:
 
     large = bool(sample.shared.sum() >= _TOWN_CELLS)
     return large and built_up(sample.before) and built_up(sample.after) and residual(sample)[1] < 0.9
+
+
+def height_stretch(sample: Sample) -> float | None:
+    """How many times BEFORE's relief AFTER's is, where at least three patches show the same relief at both dates."""
+    ratios = []
+    for old, new, shared in zip(sample.before.values, sample.after.values, sample.shared, strict=True):
+        old, new = old[shared][::5], new[shared][::5]
+        if old.size > 100 and min(old.std(), new.std()) > 0.5 and np.corrcoef(old, new)[0, 1] > 0.7:
+            ratios.append(new.std() / old.std())
+    return float(np.median(ratios)) if len(ratios) >= 3 else None

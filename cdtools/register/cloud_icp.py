@@ -17,8 +17,9 @@ from cdtools.register.aligned_cloud import to_local
 from cdtools.register.ground import TUKEY, deviation
 from cdtools.register.sample import Sample
 from cdtools.survey import open3d_io
-from cdtools.survey.clouds import Cloud, read_points
+from cdtools.survey.clouds import Cloud
 from cdtools.survey.correction import Correction
+from cdtools.survey.points import read_points
 
 _POINTS = 150_000  # of each date, about
 _MOVED_POINTS = 20_000

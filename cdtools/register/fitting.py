@@ -12,7 +12,7 @@ from cdtools.errors import CdtoolsError, InputError, RegistrationError
 from cdtools.messages import warn
 from cdtools.register import cloud_icp
 from cdtools.register.bend import bent
-from cdtools.register.check import check, plainly_differ, residual
+from cdtools.register.check import check, height_stretch, plainly_differ, residual
 from cdtools.register.coarse import Hypothesis, hypotheses
 from cdtools.register.icp import icp
 from cdtools.register.result import Registration
@@ -22,10 +22,10 @@ from cdtools.register.search import Fit, apart_m, search, tidied
 from cdtools.settings import Alignment
 from cdtools.survey import gdal
 from cdtools.survey.correction import Correction
-from cdtools.survey.discovery import Survey
 from cdtools.survey.labels import open_labels
 from cdtools.survey.pair import Pair
 
+_FOOT_M = 0.3048
 _OWN_OFFSET_M = 0.5
 _FURTHEST_M = 4e7  # round the Earth
 
@@ -35,6 +35,8 @@ def fit(pair: Pair, alignment: Alignment = Alignment()) -> Registration:
     with gdal.environment():
         main, *orthos = _scenes(pair, alignment)
         found, related = search(main, hypotheses(main))
+        if main.heights:
+            _require_one_unit(found.sample if found else Sample.of(main, main.unmoved))
         images = _fit_orthos(orthos[0], found) if orthos else None
         if found:
             result = _aligned(_finished(found) if main.heights else found)
@@ -52,8 +54,7 @@ def fit(pair: Pair, alignment: Alignment = Alignment()) -> Registration:
 
 def _scenes(pair: Pair, alignment: Alignment) -> list[Scene]:
     """The layers to match, best first: DSMs, orthophotos, or else one of each."""
-    dsm, ortho = pair.after.dsm, pair.after.ortho
-    pair = Pair(pair.before, Survey(dsm and dsm.corrected(None), ortho and ortho.corrected(None)))
+    pair = Pair(pair.before, pair.after.corrected(None))
     max_shift_m = min(alignment.max_shift_m, _FURTHEST_M)
     shared = extent = pair.overlap(max_shift_m)
     with suppress(RegistrationError):
@@ -63,6 +64,17 @@ def _scenes(pair: Pair, alignment: Alignment) -> list[Scene]:
     old, new = pair.before.layers, pair.after.layers
     couples = [(old[role], new[role]) for role in old if role in new] or [(pair.before.main, pair.after.main)]
     return [Scene(*couple, extent, unmoved, max_shift_m, stable) for couple in couples]
+
+
+def _require_one_unit(sample: Sample | None) -> None:
+    """Edges match whatever unit the heights are in, so a fit alone does not show feet taken for metres."""
+    stretch = height_stretch(sample) if sample else None
+    for date, ratio in (("after", stretch), ("before", stretch and 1 / stretch)):
+        if sample and ratio and abs(ratio * _FOOT_M - 1) < 0.15:
+            raise InputError(
+                f"Everything in {getattr(sample.scene, date).name} stands {ratio:.1f} times as high as at the other "
+                f"date, so its heights seem to be in feet. If they are, pass --{date}-z-unit ft or us-ft."
+            )
 
 
 def _fit_orthos(scene: Scene, heights: Fit | None) -> Fit | None:

@@ -5,7 +5,6 @@ from typing import Any, Literal, Self
 
 from cdtools.register.check import Check
 from cdtools.survey.correction import Correction
-from cdtools.survey.discovery import Survey
 from cdtools.survey.grid import Grid
 from cdtools.survey.pair import Pair
 
@@ -38,14 +37,7 @@ class Registration:
 
     def apply(self, pair: Pair) -> Pair:
         """The pair with AFTER's layers corrected as they are read."""
-        dsm, ortho = pair.after.dsm, pair.after.ortho
-        return replace(
-            pair,
-            after=Survey(
-                dsm and dsm.corrected(self.correction),
-                ortho and ortho.corrected(self.ortho_correction or self.correction),
-            ),
-        )
+        return replace(pair, after=pair.after.corrected(self.correction, self.ortho_correction))
 
     def to_json(self) -> dict[str, Any]:
         """The content of `registration.json`."""

@@ -1,8 +1,10 @@
 """`register`: AFTER aligned on BEFORE's grid."""
 
-from dataclasses import asdict, replace
+import os
+from dataclasses import asdict
 from pathlib import Path
 
+from cdtools.errors import OutputError
 from cdtools.register import aligned_cloud, fit
 from cdtools.settings import Alignment, PathArg, Reading, Writing
 from cdtools.survey.clouds import Cloud
@@ -33,9 +35,15 @@ def align(
     report, points = (companion(main, first, name) for name in ("registration.json", "cloud.laz"))
     cloud = pair.after.dsm if isinstance(pair.after.dsm, Cloud) else None
     settings, files = alignment_inputs(alignment)
-    job = Job(
-        "register", [*rasters.values(), report, *([points] if cloud else [])], writing, settings, pair.layers, files
-    )
+    if any(os.path.isdir(survey) and main.parent.resolve() == Path(survey).resolve() for survey in (before, after)):
+        raise OutputError(
+            f"{main.parent} is an input, and {main.name} would become a part of that survey. Choose another -o."
+        )
+    targets = [*rasters.values(), report, *([points] if cloud else [])]
+    unwanted = [
+        path for name in ("dsm.tif", "ortho.tif", "cloud.laz") if (path := companion(main, first, name)) not in targets
+    ]
+    job = Job("register", targets, writing, settings, pair.layers, files, unwanted)
     if job.is_done():
         return main
 
@@ -60,6 +68,5 @@ def align(
 
 def alignment_inputs(alignment: Alignment) -> tuple[Record, list[PathArg]]:
     """The settings and the files that decide a fit, as a job takes them."""
-    return asdict(replace(alignment, stable=None)) | {"stable": bool(alignment.stable)}, [
-        alignment.stable
-    ] if alignment.stable else []
+    settings = asdict(alignment) | {"stable": bool(alignment.stable)}
+    return settings, [alignment.stable] if alignment.stable else []

@@ -9,7 +9,7 @@ import numpy as np
 
 from cdtools.core.features import Sample
 from cdtools.errors import InputError, UsageError
-from cdtools.kinds import UNKNOWN
+from cdtools.kinds import UNKNOWN, is_change
 from cdtools.messages import warn
 from cdtools.settings import PathArg, Reading, Thresholds, Writing
 from cdtools.stages import vegetation
@@ -19,9 +19,9 @@ from cdtools.stages.inputs import pair_behind
 from cdtools.stages.sample import layers_of, read_image
 from cdtools.survey import geotiff
 from cdtools.survey.blocks import Block, run_blocks
-from cdtools.survey.discovery import role_of
 from cdtools.survey.job import Job, destination, running
 from cdtools.survey.layer import Layer, Ortho
+from cdtools.survey.roles import role_of
 
 
 def levels(rise_m: np.ndarray, images: Sample, thresholds: Thresholds) -> np.ndarray:
@@ -93,8 +93,16 @@ def ndvi_mask(
 
     with job.outputs() as outputs, outputs.raster(target, difference.grid, geotiff.LEVELS) as file:
         outputs.pass_on(pair)
+        marked = known = 0
         for block, codes in run_blocks(difference.grid, work, "ndvi-mask"):
             file.write(codes, 1, window=block.window)
+            marked += int(np.count_nonzero(is_change(codes[::8, ::8])))
+            known += int(np.count_nonzero(codes[::8, ::8] != UNKNOWN))
+        if marked > 0.9 * known:
+            warn(
+                f"Nearly every cell of {path} is a candidate. Is it a DSM, or the difference of two that are not "
+                f"registered?"
+            )
     return target
 
 

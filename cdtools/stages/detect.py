@@ -73,15 +73,16 @@ def detect(
         settings,
         pair.layers,
         [*files, *predictor.model.files],
+        predictor.unwanted,
     )
     if job.is_done():
         return result
 
     with job.outputs() as outputs:
         registration = fit(pair, alignment) if register else Registration.skipped(pair)
-        pair = registration.apply(pair)
+        pair = registration.apply(pair) if register else pair
         outputs.pass_on(pair)
-        outcome = predictor.run(outputs, pair, registered=register)
+        outcome = predictor.run(outputs, pair)
         found = changes.describe(outcome.findings, outcome.judge.grid, prediction.min_area_m2)
         changes.write(outputs, work_list, outcome.judge.grid, found)
         outputs.json(report, registration.to_json())

@@ -34,7 +34,7 @@ def dndsm(
     pair = pair_from(before, after, reading)
     old, new = pair.dsms("dndsm")
     grid = pair.grid
-    job = Job("dndsm", [target], writing, {"normalize": normalize}, pair.layers)
+    job = Job("dndsm", [target], writing, {"normalize": normalize}, pair.layers, [] if after else [before])
     if job.is_done():
         return target
 
@@ -54,7 +54,7 @@ def dndsm(
             for block, (values, *seen) in run_blocks(grid, work, "dndsm"):
                 file.write(values, 1, window=block.window)
                 coverage.add(*seen)  # type: ignore[arg-type]
-            coverage.check(registered=after is None)
+            coverage.check()
             file.update_tags(**{SCALING_TAG: f"{centre_m!r} {unit_m!r}"})
     return target
 

@@ -1,6 +1,7 @@
 """Running a rule over one orthophoto to make a mask."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from cdtools.survey.resample import warp
 
 
 def open_ortho(path: PathArg, reading: Reading) -> Ortho:
-    survey = open_survey(path, "before", reading)
+    survey = open_survey(path, "before", replace(reading, before_ortho=None))
     if not survey.ortho:
         raise InputError(f"{survey.main.name} holds heights, and an orthophoto is needed here.")
     return survey.ortho

@@ -1,10 +1,11 @@
 """What a stage starts from: two surveys, or one file that an earlier stage wrote."""
 
 import os
+from dataclasses import replace
 
 import numpy as np
 
-from cdtools.errors import InputError
+from cdtools.errors import InputError, UsageError
 from cdtools.messages import warn
 from cdtools.settings import PathArg, Reading
 from cdtools.survey import lineage
@@ -20,8 +21,11 @@ def pair_from(first: PathArg, second: PathArg | None, reading: Reading) -> Pair:
     if second is not None:
         return open_pair(first, second, reading)
     require_file(os.fspath(first))
-    found = lineage.of(os.fspath(first))
-    pair = found and found.pair()
+    if replace(reading, cell_size_m=None) != Reading():
+        raise UsageError(
+            f"{first} already says how its surveys are read. Give those flags to the stage that takes BEFORE and AFTER."
+        )
+    pair = _recorded_pair(first)
     if not pair:
         raise InputError(
             f"{first} does not name two surveys, as the files of cdtools' stages do. Give BEFORE and AFTER."
@@ -31,12 +35,16 @@ def pair_from(first: PathArg, second: PathArg | None, reading: Reading) -> Pair:
 
 def pair_behind(path: PathArg) -> Pair | None:
     """The surveys behind a file, for a stage that can do without them."""
-    found = lineage.of(os.fspath(path))
     try:
-        return found.pair() if found else None
+        return _recorded_pair(path)
     except InputError as error:
         warn(f"{error} Going on without the surveys.")
         return None
+
+
+def _recorded_pair(path: PathArg) -> Pair | None:
+    found = lineage.of(os.fspath(path))
+    return found.pair() if found else None
 
 
 def open_classes(path: PathArg, reading: Reading) -> Classes:
@@ -65,12 +73,12 @@ class Coverage:
         if offset_m == offset_m:
             self._offsets.append(offset_m)
 
-    def check(self, registered: bool) -> None:
+    def check(self) -> None:
         before, after = self._pair.before.main.name, self._pair.after.main.name
         if not self.known_cells:
             raise InputError(f"No cell has data in both {before} and {after}.")
-        if not registered and self._offsets and abs(offset := np.median(self._offsets)) > _OFFSET_M:
+        if not self._pair.registered and self._offsets and abs(offset := np.median(self._offsets)) > _OFFSET_M:
             warn(
-                f"{after} lies {offset:+.1f} m off {before} in most places. If that is not real change, run `cdtools "
-                f"register` first."
+                f"{after} lies {offset:+.1f} m off {before} in most places. If that is not real change, "
+                "run `cdtools register` first."
             )

@@ -15,7 +15,8 @@ from cdtools.stages import changes, heights, regions
 from cdtools.stages import sample as samples
 from cdtools.stages.changes import Finding
 from cdtools.stages.inputs import Coverage
-from cdtools.stages.models import RULES, Model, near_candidates
+from cdtools.stages.models import RULES, Model
+from cdtools.stages.network import near_candidates
 from cdtools.survey.blocks import Block
 from cdtools.survey.classes import Classes
 from cdtools.survey.grid import Grid

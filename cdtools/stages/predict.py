@@ -52,7 +52,8 @@ class Predictor:
         if prediction.model == models.RULES and prediction.passes:
             raise UsageError("--model rules has no uncertainty to sample.")
         self.model = models.choose(pair, prediction)
-        if extras.height and not (pair.before.dsm and pair.after.dsm) and not self.model.estimates_height:
+        has_heights = bool(pair.before.dsm and pair.after.dsm) or self.model.estimates_height
+        if extras.height and not has_heights:
             raise InputError("--height needs a DSM for each date, or a DPG-CD model.")
         self._prediction, self._main = prediction, main
         self._extras = {
@@ -64,18 +65,19 @@ class Predictor:
         return [self._main, *self._extras]
 
     @property
+    def unwanted(self) -> list[Path]:
+        return [
+            path for file, *_ in _EXTRAS.values() if (path := companion(self._main, NAME, file)) not in self._extras
+        ]
+
+    @property
     def settings(self) -> Record:
         """Files are known by their content, so only their names are settings. The device changes nothing."""
         depth = self._prediction.depth and os.path.basename(self._prediction.depth)
         return asdict(replace(self._prediction, model=self.model.name, depth=depth, device="auto"))
 
     def run(
-        self,
-        outputs: Outputs,
-        pair: Pair,
-        registered: bool,
-        candidates: Classes | None = None,
-        disturb: Disturbance | None = None,
+        self, outputs: Outputs, pair: Pair, candidates: Classes | None = None, disturb: Disturbance | None = None
     ) -> Outcome:
         rasters = tuple(name for name, _ in self._extras.values())
         judge = Judge(pair, self.model, self._smallest_m2(pair), candidates, rasters, disturb)  # type: ignore[arg-type]
@@ -95,7 +97,7 @@ class Predictor:
                 blocks.append((block.window, verdict.patches))
                 for name, values in verdict.rasters.items():
                     files[name].write(values, 1, window=block.window)
-            coverage.check(registered)
+            coverage.check()
             findings = judge.findings([patch for _, patches in blocks for patch in patches])
 
             kinds = defaultdict(int, {id(patch): each.kind.value for each in findings for patch in each.region.patches})
@@ -141,18 +143,23 @@ def predict(
     """Write `change.tif`. With no `after`, `before` is any earlier stage's file; if a mask, it gives the candidates."""
     target = destination(output, NAME, read=before if after is None else None)
     pair = pair_from(before, after, reading)
-    if (
-        after is None
-        and not candidates
-        and (records.read(os.fspath(before)) or {}).get("stage") in ("ndvi-mask", "refine")
-    ):
-        candidates = before
+    given = [] if after else [before]
+    if given and (records.read(os.fspath(before)) or {}).get("stage") in ("ndvi-mask", "refine"):
+        candidates = candidates or before
     mask = open_classes(candidates, Reading(cell_size_m=reading.cell_size_m)) if candidates else None
     predictor = Predictor(pair, target, prediction, extras)
     layers = pair.layers | ({"candidates": mask} if mask else {})
-    job = Job("predict", predictor.targets, writing, predictor.settings, layers, predictor.model.files)
+    job = Job(
+        "predict",
+        predictor.targets,
+        writing,
+        predictor.settings,
+        layers,
+        [*given, *predictor.model.files],
+        predictor.unwanted,
+    )
     if not job.is_done():
         with job.outputs() as outputs:
             outputs.pass_on(pair)
-            predictor.run(outputs, pair, registered=after is None, candidates=mask)
+            predictor.run(outputs, pair, candidates=mask)
     return target

@@ -1,5 +1,6 @@
 """Masks, class rasters, probabilities and labels, however they are coded, read as the codes of `change.tif`."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Self
@@ -40,7 +41,7 @@ class Classes(Layer):
         content = self.content
         if content and content not in _STORED:
             raise InputError(f"{self.name} holds {content}, not a mask or classes. ndvi-mask or predict makes those.")
-        return _STORED[content] if content else coding_of(self.histogram, self.name)
+        return _STORED[content] if content else _coding_of(self.histogram, self.name)
 
     @cached_property
     def histogram(self) -> np.ndarray:
@@ -89,21 +90,25 @@ class Classes(Layer):
         return values
 
 
-def coding_of(histogram: np.ndarray, name: str) -> Coding:
-    """What a file's values, or a whole set's, mean."""
+def shared_coding(layers: Iterable[Classes], name: str) -> Coding:
+    """What the values of a whole set of labels mean: one tile may hold too few of them to tell."""
+    return _coding_of(np.sum([layer.histogram for layer in layers], axis=0), name)
+
+
+def _coding_of(histogram: np.ndarray, name: str) -> Coding:
     if histogram[257]:
         raise InputError(
             f"{name} is not a mask, classes or probabilities: it has values beyond 0 to 255, or fractions over 1."
         )
     if histogram[256]:
         return "probability"
-    if histogram[6:255].any() or not histogram[1:6].any():
+    if histogram[128:255].any() or not histogram[1:128].any():
         if histogram[48:208].sum() > 0.5 * histogram[:256].sum():
             raise InputError(
                 f"{name} looks like a picture, not a mask: most of its values are neither dark nor bright."
             )
         return "white"
-    return "kinds" if histogram[2:6].any() else "mask"
+    return "kinds" if histogram[2:6].any() and not histogram[6:128].any() else "mask"
 
 
 def laid_over(grid: Grid, scene: Grid, label: Grid) -> Grid:

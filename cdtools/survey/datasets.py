@@ -12,7 +12,7 @@ from cdtools.kinds import Kind
 from cdtools.messages import quiet
 from cdtools.settings import PathArg, Reading
 from cdtools.survey import folders
-from cdtools.survey.classes import Classes, coding_of, laid_over
+from cdtools.survey.classes import Classes, laid_over, shared_coding
 from cdtools.survey.correction import Correction
 from cdtools.survey.discovery import Survey
 from cdtools.survey.grid import Grid
@@ -158,11 +158,7 @@ def _from_surveys(folder: Path, inside: dict[str, Path], truth: Path, split: str
             east, north, up = map(float, json.loads(known.read_bytes())["shift_m"])
         except (ValueError, KeyError, TypeError) as error:
             raise InputError(f'{known} should read {{"shift_m": [east, north, up]}}.') from error
-        moved = {
-            role: layer.corrected(Correction(grid.centre, grid.unit_m, (east, north, up)))
-            for role, layer in pair.after.layers.items()
-        }
-        pair = Pair(pair.before, Survey(**moved))  # type: ignore[arg-type]
+        pair = Pair(pair.before, pair.after.corrected(Correction(grid.centre, grid.unit_m, (east, north, up))))
     labels = open_labels(str(_only_file(truth)), grid, reading.nodata)
     height_change, depth = (
         Layer((str(inside[name]),)) if name in inside else None for name in ("height-change", "depth")
@@ -171,7 +167,7 @@ def _from_surveys(folder: Path, inside: dict[str, Path], truth: Path, split: str
 
 
 def _coded_alike(scenes: list[Scene], name: str) -> list[Scene]:
-    """Decide for the whole set what its labels' values mean: one tile may hold too few of them to tell."""
+    """The scenes, with one coding for all the labels that cdtools did not write."""
     foreign = {
         id(source): source
         for scene in scenes
@@ -179,8 +175,7 @@ def _coded_alike(scenes: list[Scene], name: str) -> list[Scene]:
     }
     if not foreign:
         return scenes
-    histogram = np.sum([source.histogram for source in foreign.values()], axis=0)
-    coding = "kinds" if any(scene.recoding for scene in scenes) else coding_of(histogram, name)
+    coding = "kinds" if any(scene.recoding for scene in scenes) else shared_coding(foreign.values(), name)
     return [
         replace(scene, labels=Labels(foreign[id(scene.labels.source)].coded(coding), scene.labels.scene))
         if id(scene.labels.source) in foreign

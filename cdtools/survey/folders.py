@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from cdtools.errors import InputError
-from cdtools.survey import clouds
-from cdtools.survey.discovery import RASTER_SUFFIXES
+from cdtools.survey import points
+from cdtools.survey.source import RASTER_SUFFIXES
 from cdtools.survey.vectors import POLYGON_SUFFIXES
 
 
@@ -33,7 +33,7 @@ def paired(folders: Mapping[str, Path]) -> dict[str, dict[str, Path]]:
 
 def members(folder: Path) -> dict[str, Path]:
     """The folders and data files inside, by name in lower case and without suffix."""
-    wanted = (*POLYGON_SUFFIXES, *RASTER_SUFFIXES, *clouds.SUFFIXES)
+    wanted = (*POLYGON_SUFFIXES, *RASTER_SUFFIXES, *points.SUFFIXES)
     entries = [entry for entry in sorted(folder.iterdir()) if entry.is_dir() or entry.suffix.lower() in wanted]
     return {(entry.name if entry.is_dir() else entry.stem).lower(): entry for entry in entries}
 

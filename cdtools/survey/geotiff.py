@@ -62,6 +62,10 @@ def create(path: Path, grid: Grid, style: Style, creation_options: Iterable[str]
         key, equals, value = option.partition("=")
         if not (key and equals):
             raise UsageError(f"--co takes KEY=VALUE, not {option}.")
+        if key.upper() in ("PROFILE", "TFW"):
+            raise UsageError(
+                f"--co {key} is not offered: a result is one file that carries its own position and lineage."
+            )
         options[key.lower()] = int(value) if value.isdigit() else value
     file = rasterio.open(
         path,

@@ -148,8 +148,13 @@ class Grid:
         return self.window(Window(left, top, right - left, bottom - top))
 
 
+def on_earth(crs: CRS | None) -> bool:
+    """Whether a CRS can be reprojected. A site's own grid cannot, any more than no CRS at all."""
+    return bool(crs and (crs.is_projected or crs.is_geographic))
+
+
 def _same_crs(first: CRS, second: CRS) -> bool:
-    return first is second or _equivalent(first.wkt, second.wkt)
+    return first is second or not (on_earth(first) and on_earth(second)) or _equivalent(first.wkt, second.wkt)
 
 
 @lru_cache(maxsize=64)

@@ -2,13 +2,14 @@
 
 import json
 import os
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from cdtools.errors import OutputError, UsageError
-from cdtools.messages import collected_warnings, log
+from cdtools.messages import collected_warnings, log, warn
 from cdtools.settings import PathArg, Writing
 from cdtools.survey import gdal, lineage, records, seal, source
 from cdtools.survey.layer import Layer
@@ -64,7 +65,10 @@ def companion(main: Path, default_name: str, name: str) -> Path:
 
 @dataclass
 class Job:
-    """`targets` are the files to write, the main one first. `layers` and `files` are all that is read."""
+    """`targets` are the files to write, the main one first. `layers` and `files` are all that is read.
+
+    `unwanted` are files that this stage writes under other settings. Left in place they would seem to belong.
+    """
 
     stage: str
     targets: Sequence[Path]
@@ -72,8 +76,11 @@ class Job:
     settings: Record
     layers: Mapping[str, Layer] = field(default_factory=dict)
     files: Sequence[PathArg] = ()
+    unwanted: Sequence[Path] = ()
 
     def __post_init__(self) -> None:
+        for file in self.files:
+            source.require_file(os.fspath(file))
         if len(set(self.targets)) < len(self.targets):
             raise UsageError(
                 f"{self.targets[0]} is the name of another file that {self.stage} writes. Choose another -o."
@@ -84,6 +91,8 @@ class Job:
         if self.writing.overwrite or not all(self._is_current(target) for target in self.targets):
             return False
         log.info("%s is up to date", self.targets[0])
+        for message in lineage.warnings_of(self.targets[0]):
+            warn(message)
         return True
 
     @contextmanager
@@ -106,6 +115,10 @@ class Job:
             with locked(folder):
                 self.require_replaceable()
                 outputs.publish(last=self.targets[0])
+                for path in self.unwanted:
+                    if path.is_file() and is_untouched(path) and not self._is_data(path) and not self._is_input(path):
+                        path.unlink()
+                        records.sidecar(path).unlink(missing_ok=True)
 
     @property
     def _inputs(self) -> list[str]:
@@ -118,7 +131,7 @@ class Job:
         folder = self.targets[0].parent
         read = {}
         for name, layer in self.layers.items():
-            read[name] = lineage.describe(layer, folder) | {"transform": layer.grid.transform[:6]}
+            read[name] = lineage.describe(layer, folder) | {"declared": zlib.crc32(repr(layer.declared).encode())}
             if any(map(gdal.is_virtual, layer.paths)):
                 del read[name]["paths"]
         settings = self.settings | {"read": read, "creation_options": self.writing.creation_options}
@@ -135,17 +148,26 @@ class Job:
         if not all(name in recorded and lineage.matches(path, recorded[name]) for name, path in inputs.items()):
             return False
         # Notes added to the work list leave it a finished result. Any other edited file is not one.
-        return target.suffix.lower() in records.VECTOR_SUFFIXES or is_untouched(target)
+        return target.suffix.lower() == ".gpkg" or is_untouched(target)
 
     def require_replaceable(self) -> None:
         for target in filter(Path.exists, self.targets):
-            if any(not gdal.is_virtual(path) and target.samefile(path) for path in self._inputs):
+            if self._is_input(target):
                 raise OutputError(f"{target} is an input, and inputs are never changed. Choose another -o.")
             if target.is_dir():
                 raise OutputError(f"{target} is a folder. Move it, or choose another -o.")
             if not self.writing.overwrite and not is_untouched(target):
                 why = "has been edited since cdtools wrote it" if records.read(target) else "was not written by cdtools"
                 raise OutputError(f"{target} {why}. Move it, choose another -o, or pass --overwrite.")
+            if not self.writing.overwrite and self._is_data(target):
+                raise OutputError(f"{target} is part of a data set. Choose another -o, or pass --overwrite.")
+
+    def _is_input(self, path: Path) -> bool:
+        return any(not gdal.is_virtual(file) and path.samefile(file) for file in self._inputs)
+
+    def _is_data(self, path: Path) -> bool:
+        """Simulated surveys and their truth have the same names as some results."""
+        return self.stage != "simulate" and (records.read(path) or {}).get("stage") == "simulate"
 
 
 def is_untouched(path: Path) -> bool:

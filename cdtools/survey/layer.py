@@ -56,6 +56,12 @@ class Layer:
         return [file for source in self.sources for file in source.files if not file.endswith(".aux.xml")]
 
     @property
+    def declared(self) -> list[object]:
+        """What the files say of themselves. Any of it may come from an `.aux.xml`, which is not among `files`."""
+        grids = [(source.grid.transform[:6], source.grid.crs and source.grid.crs.wkt) for source in self.sources]
+        return [*grids, *((each.nodata, each.scales, each.offsets, each.units) for each in self.sources)]
+
+    @property
     def lasting(self) -> bool:
         """Whether a later stage can read these files again, cheaply and with no connection."""
         return not any(gdal.is_virtual(file) for file in self.files)
@@ -101,11 +107,10 @@ class Dsm(Layer):
 
     method: ClassVar[Method] = "walls"
 
-    @cached_property
-    def unit_m(self) -> float:
-        first = self.sources[0]
-        declared = first.units[min(self.bidx or 1, first.count) - 1]
-        return units.height_unit_m(self.name, self.z_unit, declared, first.grid.crs)
+    @property
+    def z_unit_m(self) -> float:
+        """Metres in one unit of the first file's heights."""
+        return self._unit_m(self.sources[0])
 
     def read_bands(self, grid: Grid, method: Method | None = None) -> np.ndarray:
         heights = super().read_bands(grid, method)
@@ -115,9 +120,13 @@ class Dsm(Layer):
 
     def _window(self, source: Source, window: Window) -> np.ndarray:
         heights = super()._window(source, window)
-        if self.unit_m != 1:
-            heights *= self.unit_m
+        if (unit_m := self._unit_m(source)) != 1:
+            heights *= unit_m
         return heights
+
+    def _unit_m(self, source: Source) -> float:
+        declared = source.units[min(self.bidx or 1, source.count) - 1]
+        return units.height_unit_m(source.name, self.z_unit, declared, source.grid.crs)
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from cdtools.survey.layer import Dsm, Layer, Ortho
 from cdtools.survey.pair import Pair
 from cdtools.survey.records import Record
 
+ITSELF = "."  # in a file that is one of its own layers, so that a renamed or cropped copy stands for itself
 _checksums: dict[tuple[str, int, int], str] = {}
 
 
@@ -52,10 +53,6 @@ class Lineage:
     path: Path
     record: Record
 
-    @property
-    def warnings(self) -> list[str]:
-        return [str(message) for message in self.record.get("warnings") or []]
-
     def pair(self) -> Pair | None:
         """The surveys behind the file, already aligned. An InputError if they have gone or changed."""
         try:
@@ -76,6 +73,8 @@ class Lineage:
         return layer
 
     def _source(self, recorded: str) -> str:
+        if recorded == ITSELF:
+            return str(self.path)
         path = os.path.normpath(os.path.join(os.path.realpath(self.path.parent), recorded))
         if gdal.is_virtual(path) or not os.path.isfile(path):
             raise InputError(
@@ -92,6 +91,18 @@ def of(path: str | Path) -> Lineage | None:
     """The lineage of a file, if cdtools wrote it."""
     record = records.read(path)
     return Lineage(Path(path), record) if record else None
+
+
+def sources_of(path: Path) -> list[Path]:
+    """The files that a result was made from."""
+    names = (records.read(path) or {}).get("inputs", {})
+    return [Path(os.path.normpath(path.parent.resolve() / name)) for name in names]
+
+
+def warnings_of(path: str | Path) -> list[str]:
+    """The warnings given while a file was made."""
+    messages = (records.read(path) or {}).get("warnings")
+    return list(map(str, messages)) if isinstance(messages, list) else []
 
 
 def _tuples(value: Any) -> Any:

@@ -47,9 +47,14 @@ class Outputs:
 
     def record(self, target: Path) -> Record:
         folder = target.parent
+        layers = {
+            name: lineage.describe(layer, folder)
+            | ({"paths": [lineage.ITSELF]} if layer.paths == (str(target),) else {})
+            for name, layer in self.layers.items()
+        }
         return self.header | {
             "inputs": {lineage.relative(path, folder): stamp for path, stamp in self.stamps.items()},
-            "layers": {name: lineage.describe(layer, folder) for name, layer in self.layers.items()},
+            "layers": layers,
             "warnings": self.warnings,
             "seal": seal.BLANK,
         }

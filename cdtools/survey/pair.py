@@ -1,13 +1,18 @@
 """Two surveys of one place."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from cdtools.errors import InputError, RegistrationError
+from cdtools.messages import warn
 from cdtools.settings import PathArg, Reading
-from cdtools.survey import gdal
+from cdtools.survey import gdal, roles
+from cdtools.survey.clouds import Cloud
 from cdtools.survey.discovery import Survey, open_survey
-from cdtools.survey.grid import Grid
+from cdtools.survey.grid import Grid, on_earth
 from cdtools.survey.layer import Dsm, Layer
+
+AnyLayer = TypeVar("AnyLayer", bound=Layer)
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,11 @@ class Pair:
         whole = self.before.main.grid
         shared = self.overlap()
         return shared if 2 * shared.width * shared.height < whole.width * whole.height else whole
+
+    @property
+    def registered(self) -> bool:
+        """Whether AFTER is corrected as it is read, or was written by `register`."""
+        return bool(self.after.main.correction or self.after.main.surveyed_cell_m)
 
     def overlap(self, reach_m: float = 0.0) -> Grid:
         """The part of BEFORE's grid within reach of AFTER, with AFTER's correction applied."""
@@ -63,6 +73,54 @@ class Pair:
 
 
 def open_pair(before: PathArg, after: PathArg, reading: Reading = Reading()) -> Pair:
-    pair = Pair(open_survey(before, "before", reading), open_survey(after, "after", reading))
+    old, new = open_survey(before, "before", reading), open_survey(after, "after", reading)
+    pair = Pair(old, new)
     pair.require_comparable()
-    return pair
+    if old.dsm and new.dsm:
+        _require_surfaces(old.dsm, new.dsm, reading)
+        pair = Pair(_without_a_useless_image(old), _without_a_useless_image(new))
+    return _in_a_known_crs(pair)
+
+
+def _require_surfaces(before: Dsm, after: Dsm, reading: Reading) -> None:
+    """A lone raster without walls is a terrain model if it is called a DEM. Otherwise it may be a green field."""
+    for date, dsm, other in (("before", before, after), ("after", after, before)):
+        if isinstance(dsm, Cloud) or isinstance(other, Cloud) or len(dsm.paths) > 1 or getattr(reading, f"{date}_dsm"):
+            continue
+        if roles.looks_like_terrain(dsm.sources[0], other.sources[0]):
+            finding = f"{dsm.name} shows no buildings or trees, and {other.name} shows many"
+            if "dem" in roles.words(dsm.name):
+                raise InputError(
+                    f"{finding}: it seems to be a terrain model. If it is a DSM, name it with --{date}-dsm."
+                )
+            warn(f"{finding}. If it is a terrain model, every building will seem to have changed.")
+
+
+def _without_a_useless_image(survey: Survey) -> Survey:
+    """Two DSMs are enough, so an orthophoto that cannot be used does not stop the job."""
+    try:
+        if survey.ortho and survey.ortho.colours and not survey.main.grid.overlap(survey.ortho.grid):
+            raise InputError(f"{survey.ortho.name} does not overlap {survey.main.name}.")
+    except InputError as error:
+        warn(f"{error} Going on without it.")
+        return Survey(survey.dsm)
+    return survey
+
+
+def _in_a_known_crs(pair: Pair) -> Pair:
+    """Layers that declare no CRS take that of another layer, if it too is in metres."""
+    layers = pair.layers.values()
+    lacking = next((layer for layer in layers if layer.grid.georeferenced and not layer.grid.crs), None)
+    known = next((layer for layer in layers if on_earth(layer.grid.crs)), None)
+    if not (lacking and known and (crs := known.grid.crs)):
+        return pair
+    if not crs.is_projected or crs.linear_units_factor[1] != 1:
+        raise InputError(
+            f"{lacking.name} declares no CRS, and that of {known.name} is not in metres. "
+            "Name it with --before-crs or --after-crs."
+        )
+
+    def placed(layer: AnyLayer | None) -> AnyLayer | None:
+        return replace(layer, crs=crs.to_string()) if layer and not layer.grid.crs else layer
+
+    return Pair(*(Survey(placed(survey.dsm), placed(survey.ortho)) for survey in (pair.before, pair.after)))

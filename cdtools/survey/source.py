@@ -18,12 +18,17 @@ from cdtools.settings import CELL_SIZE_M
 from cdtools.survey import gdal, npz
 from cdtools.survey.grid import Grid
 
+RASTER_SUFFIXES = (
+    *(".tif", ".tiff", ".vrt", ".npz", ".asc", ".img", ".jp2", ".png", ".jpg", ".jpeg"),
+    *(".bil", ".flt", ".ecw", ".sid", ".webp"),
+)
 MAX_CELLS = 10**11
 MAX_BANDS = 64
 _SAMPLE_CELLS, _KEPT_CELLS = 256, 8000
 # No surveyed height, height change or reflectance lies outside these, in feet or metres; the usual
 # untagged fill values (-9999, -32767, -32768, 3.4e38) all do.
 _LOWEST, _HIGHEST = -9000.0, 1e8
+_PACKED_FILLS = (-32767, -32768)
 
 
 class Source:
@@ -53,7 +58,6 @@ class Source:
             self.nodata: float | None = file.nodata if nodata is None else nodata
             self.palette = file.colormap(1) if self.colours[0] == ColorInterp.palette else None
             self.files: list[str] = file.files if self.path == path else [path]
-            self.tiled: bool = file.block_shapes[0][1] < file.width
             flags = file.mask_flag_enums[0]
             self._has_mask_band = MaskFlags.per_dataset in flags and MaskFlags.alpha not in flags
             self.grid = _grid(file, path, parse_crs(crs) or file.crs or None, cell_size_m)
@@ -93,22 +97,22 @@ class Source:
             raw = file.read(bands, window=window)
             mask = file.read_masks(1, window=window) if self._has_mask_band else None
             opacity = file.read(alpha, window=window) if alpha else None
-        unknown = np.zeros(raw.shape[1:], bool)
-        if self.dtype.kind != "u":
-            unknown |= ((raw < _LOWEST) | (raw > _HIGHEST)).any(axis=0)
-        if self.nodata is not None and _LOWEST <= self.nodata <= _HIGHEST:
+        with np.errstate(over="ignore"):
             # In an image one band alone may reach the nodata value, in a shadow or a highlight.
-            unknown |= (raw == self.nodata).all(axis=0)
+            unknown = (raw == self.nodata).all(axis=0) if self.nodata is not None else np.zeros(raw.shape[1:], bool)
+            values = raw.astype(np.float32, copy=False)
         for cover in (mask, opacity):
             if cover is not None:
                 unknown |= cover == 0
-        with np.errstate(over="ignore"):
-            values = raw.astype(np.float32, copy=False)
-        np.copyto(values, np.nan, where=unknown)
         for band, index in zip(values, bands, strict=True):
-            if (self.scales[index - 1], self.offsets[index - 1]) != (1, 0):
-                band *= self.scales[index - 1]
-                band += self.offsets[index - 1]
+            scale, offset = self.scales[index - 1], self.offsets[index - 1]
+            if (scale, offset) != (1, 0):
+                unknown |= np.isin(band, _PACKED_FILLS)
+                band *= scale
+                band += offset
+            if self.dtype.kind != "u" or self.dtype.itemsize > 2:
+                unknown |= (band < _LOWEST) | (band > _HIGHEST)
+        np.copyto(values, np.nan, where=unknown)
         return values
 
 

@@ -15,8 +15,9 @@ from rasterio.crs import CRS
 
 from cdtools.errors import InputError, OutputError
 from cdtools.kinds import CHANGES, Kind
-from cdtools.survey import records
-from cdtools.survey.grid import Grid
+from cdtools.messages import warn
+from cdtools.survey import gdal, records
+from cdtools.survey.grid import Grid, on_earth
 from cdtools.survey.outputs import Outputs
 from cdtools.survey.source import parse_crs, require_file
 
@@ -56,6 +57,8 @@ def write(outputs: Outputs, target: Path, crs: CRS | None, polygons: np.ndarray,
                 x, y = polygon.point_on_surface().coords[0]
                 table.writerow(row | {"x": x, "y": y, "WKT": polygon.wkt})
             return
+        if not on_earth(crs):
+            warn(f"With no CRS to convert from, {target} is not in longitude and latitude, as GeoJSON should be.")
         shapes = shapely.orient_polygons(reprojected(polygons, crs, CRS.from_epsg(4326)))  # RFC 7946
         members = [
             {"type": "Feature", "properties": row, "geometry": shape.__geo_interface__}
@@ -65,9 +68,10 @@ def write(outputs: Outputs, target: Path, crs: CRS | None, polygons: np.ndarray,
 
 
 def reprojected(polygons: np.ndarray, source: CRS | None, target: CRS | None) -> np.ndarray:
-    if not (source and target and len(polygons)) or source == target:
+    if not (on_earth(source) and on_earth(target) and len(polygons)) or source == target:
         return polygons
-    return shapely.transform(polygons, lambda xy: np.column_stack(warp.transform(source, target, *xy.T)))
+    with gdal.failing_as(InputError, "The polygons lie outside the CRS that they declare"):
+        return shapely.transform(polygons, lambda xy: np.column_stack(warp.transform(source, target, *xy.T)))
 
 
 @dataclass(frozen=True)

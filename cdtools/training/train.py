@@ -17,7 +17,7 @@ from cdtools.errors import CdtoolsError, InputError, OutputError
 from cdtools.evaluation.trials import aligned
 from cdtools.messages import log, warn
 from cdtools.settings import Network, PathArg, Reading, Training, Writing
-from cdtools.survey import gdal, lineage, records
+from cdtools.survey import gdal, lineage, records, staging
 from cdtools.survey.blocks import thread_count
 from cdtools.survey.datasets import Scene, open_dataset
 from cdtools.survey.job import Job, destination, running
@@ -85,6 +85,10 @@ class _Run:
         if done:
             return
         job.require_replaceable()
+        if self._log.exists() and not self.writing.overwrite and not self._log.read_bytes().startswith(b'{"step"'):
+            raise OutputError(
+                f"{self._log} was not written by cdtools. Move it, choose another -o, or pass --overwrite."
+            )
         state = StateFile(self.target.with_name(f".{self.target.name}.state"), json.dumps([settings, self.group.size]))
         trained = self._trained(config, state, card)
         if trained:
@@ -156,8 +160,14 @@ class _Run:
             return {depth.EMBEDDED: self.base.blobs[depth.EMBEDDED]}
         return {depth.EMBEDDED: checkpoint.locate(self.network.depth or "").read_bytes()}
 
+    @property
+    def _log(self) -> Path:
+        return self.target.with_suffix(".log.jsonl")
+
     def _report(self, progress: Progress) -> None:
-        self.target.with_suffix(".log.jsonl").write_text("".join(json.dumps(row) + "\n" for row in progress.rounds))
+        with staging.staging(self.target.parent) as hidden:
+            (hidden / "log").write_text("".join(json.dumps(row) + "\n" for row in progress.rounds))
+            staging.publish(hidden / "log", self._log)
         if self.watch:
             self.watch(progress.rounds)
 

@@ -58,6 +58,8 @@ def simulate(
         raise UsageError(f"--size must be from 32 to {MAX_SIZE_M:g} m.")
     if unknown := set(simulation.sensors) - set(sensors.SENSORS):
         raise UsageError(f"--sensor {unknown.pop()} is not one of {', '.join(sensors.SENSORS)}.")
+    if simulation.footprints and not surfaces:
+        raise UsageError("--footprints needs the survey that they belong to.")
     folder = destination(output, "pair", suffixes=()).parent
     sites = [site for path in surfaces for site in open_sites(path, simulation.footprints, reading)]
     stock = _stock_of(sites)
