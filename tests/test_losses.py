@@ -56,3 +56,11 @@ def test_dpg_cds_four_terms_by_hand():
     assert losses.total(losses.LOSSES["dpg"], outputs, targets).item() == approx(
         sum(wanted.values()) - 0.8 * 1.5, rel=1e-5
     )
+
+
+def test_a_cell_of_weight_two_counts_as_two_cells():
+    twice = [0, 0, 1, 2, 3]
+    repeated = [{name: values[..., twice] for name, values in side.items()} for side in (OUTPUTS, TARGETS)]
+    weighted = TARGETS | {"known": row([2.0, 1, 1, 1, 0])}
+    for term in ("bce", "focal", "dice", "iou"):
+        assert losses.TERMS[term](OUTPUTS, weighted).item() == approx(losses.TERMS[term](*repeated).item())

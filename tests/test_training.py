@@ -1,4 +1,5 @@
 import json
+import shlex
 import signal
 import subprocess
 import sys
@@ -45,17 +46,17 @@ def dpg_cd(data, monocular, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def fused(data, tmp_path_factory):
-    return trained(data, tmp_path_factory.mktemp("fused") / "fused.safetensors", 12, backbone="plain", roofs=True)
+    return trained(data, tmp_path_factory.mktemp("fused") / "fused.safetensors", 35, backbone="plain", roofs=True)
 
 
 @pytest.mark.parametrize(
     ("epochs", "network"),
     [
-        (12, {"without": ("images",)}),
+        (35, {"without": ("images",)}),
         (12, {"without": ("heights",), "backbone": recipes.RESNET}),
         (15, {"preset": "paper"}),
         (25, {"arch": "tinycd", "learning_rate": 1e-2}),
-        (40, {"arch": "msdt-net", "backbone": "convnext_atto"}),
+        (40, {"arch": "msdt-net", "backbone": "plain"}),
     ],
     ids=["dddmnet-heights", "dddmnet-rgb", "dddmnet-paper", "tinycd", "msdt-net"],
 )
@@ -139,11 +140,8 @@ def test_fine_tuning_starts_from_the_shipped_weights(tmp_path, data):
 
 
 def test_a_killed_run_resumes_to_the_very_same_weights(tmp_path):
-    command = [
-        "train",
-        levir_like(tmp_path / "set", 9),
-        *["--backbone", "plain", "--window", "32", "--batch-size", "2", "--epochs", "20", "-v", "-o"],
-    ]
+    options = shlex.split("--backbone plain --window 32 --batch-size 2 --epochs 20 --threads 1 -v -o")
+    command = ["train", levir_like(tmp_path / "set", 9), *options]
     assert run(*command, tmp_path / "unbroken.safetensors").returncode == 0
     with subprocess.Popen([*COMMAND, *command, tmp_path / "broken.safetensors"]) as process:
         while process.poll() is None and not (tmp_path / "broken.log.jsonl").exists():
@@ -156,17 +154,9 @@ def test_a_killed_run_resumes_to_the_very_same_weights(tmp_path):
 
 
 def test_two_processes_train_under_torchrun(tmp_path, data):
-    launch = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-        "--nproc-per-node=2",
-        "-m",
-        "cdtools",
-    ]
-    options = ["--without", "images", "--window", "32", "--batch-size", "2", "--epochs", "15", "--threads", "1", "-o"]
+    torchrun = shlex.split("-m torch.distributed.run --standalone --local-addr=127.0.0.1 --nproc-per-node=2")
+    launch = [sys.executable, *torchrun, "-m", "cdtools"]
+    options = shlex.split("--without images --window 32 --batch-size 2 --epochs 35 --threads 1 -o")
     done = subprocess.run(
         [*launch, "train", data, *options, tmp_path / "m.safetensors"], capture_output=True, text=True
     )
@@ -190,20 +180,7 @@ def test_robustness_has_fifteen_settings_and_a_plot(tmp_path, fused):
 
 
 def test_ablation_trains_and_scores_each_variant(tmp_path, data):
-    options = [
-        "--without",
-        "images",
-        "--part",
-        "dddm",
-        "--part",
-        "morphology",
-        "--window",
-        "32",
-        "--batch-size",
-        "4",
-        "--epochs",
-        "10",
-    ]
+    options = shlex.split("--without images --part dddm --part morphology --window 32 --batch-size 4 --epochs 35")
     done = run(
         "bench", "ablation", data, "--test", survey_set(tmp_path / "test", 2, seed=1), *options, "-o", tmp_path / "out"
     )

@@ -68,7 +68,8 @@ def application() -> typer.Typer:
 
 
 def main() -> None:
-    # The blocks already fill the cores, and idle BLAS threads spin on them.
+    # Idle threads of these libraries spin, and on a busy machine that slows a job up to a hundredfold.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, so that nothing partial is left
     application()(prog_name="cdtools")

@@ -115,8 +115,8 @@ def _cell_kinds(outputs: Tensors, targets: Tensors) -> torch.Tensor:
 
 
 def _overlap(outputs: Tensors, targets: Tensors) -> tuple[torch.Tensor, torch.Tensor]:
-    predicted, true = outputs["change"].sigmoid() * targets["known"], targets["changed"] * targets["known"]
-    return (predicted * true).sum(), predicted.sum() + true.sum()
+    predicted, true, weight = outputs["change"].sigmoid(), targets["changed"], targets["known"]
+    return (weight * predicted * true).sum(), (weight * (predicted + true)).sum()
 
 
 def _error(outputs: Tensors, targets: Tensors, name: str) -> tuple[torch.Tensor, torch.Tensor]:

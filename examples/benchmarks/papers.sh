@@ -21,26 +21,28 @@ levir() {
 # Two sites give the test pairs, and neither their ground nor their roofs and crowns are in the training pairs.
 simulate() {
     local alike=(--size 128 --changes 5 --generated 0.5 "${one[@]}")
-    cdtools simulate "$data"/surfaces/{amsterdam-canals,bonn,leiden,nl-94500,nrw-town} "${alike[@]}" \
-        --count 400 --seed 2 -o "$work/train"
+    local sites=("$data"/surfaces/{amsterdam-canals,bonn,leiden,nl-94500,nrw-town})
+    cdtools simulate "${sites[@]}" "${alike[@]}" --count 400 --seed 2 -o "$work/train"
+    cdtools simulate "${sites[@]}" "${alike[@]}" --count 120 --seed 2 -o "$work/small"
     cdtools simulate "$data"/surfaces/{nl-111000,nl-polder} "${alike[@]}" --count 24 --seed 3 -o "$work/test"
 }
 
 dpg-cd() {
     local alike=("$work/train" --backbone plain --window 64 "${one[@]}")
-    cdtools train "${alike[@]}" --arch height-from-image --epochs 8 -o "$work/depth.safetensors"
-    cdtools train "${alike[@]}" --arch dpg-cd --depth "$work/depth.safetensors" --epochs 12 -o "$work/dpg-cd.safetensors"
+    cdtools train "${alike[@]}" --arch height-from-image --epochs 6 -o "$work/depth.safetensors"
+    cdtools train "${alike[@]}" --arch dpg-cd --depth "$work/depth.safetensors" --epochs 10 -o "$work/dpg-cd.safetensors"
     for pair in "$work"/test/*/; do printf '%s\t%s\n' "$pair"before/dsm.tif "$pair"after/ortho.tif; done |
         cdtools detect --model "$work/dpg-cd.safetensors" --height "${one[@]}" -o "$work/dpg-cd" |
         cdtools eval --truth "$work/test" --height-truth "$work/test" "${one[@]}" | tail -n 1
 }
 
 ablation() {
-    local alike=("$work/train" --test "$work/test" --backbone plain --window 64 "${one[@]}")
-    cdtools bench ablation "${alike[@]}" --epochs 3 -o "$work/ablation/dddmnet"
-    cdtools bench ablation "${alike[@]}" --arch msdt-net --epochs 2 -o "$work/ablation/msdt-net"
-    cdtools bench ablation "${alike[@]}" --arch dpg-cd --depth "$work/depth.safetensors" --epochs 1 \
-        --part depth --part ccab --part dssm --part cca -o "$work/ablation/dpg-cd"
+    local alike=("$work/small" --test "$work/test" --backbone plain --window 64 "${one[@]}")
+    cdtools bench ablation "${alike[@]}" --epochs 7 --part={dfcm,dddm,dndsm,morphology,heights,images} \
+        -o "$work/ablation/dddmnet"
+    cdtools bench ablation "${alike[@]}" --arch msdt-net --epochs 4 -o "$work/ablation/msdt-net"
+    cdtools bench ablation "${alike[@]}" --arch dpg-cd --depth "$work/depth.safetensors" --epochs 3 \
+        --part={depth,ccab,dssm,cca} -o "$work/ablation/dpg-cd"
 }
 
 robustness() {
