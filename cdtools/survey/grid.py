@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -43,18 +43,18 @@ class Grid:
     def centre(self) -> tuple[float, float]:
         return self.transform @ (self.width / 2, self.height / 2)
 
-    @property
+    @cached_property
     def to_metres(self) -> Affine:
         """From (column, row) to metres east and north of the first corner."""
         t = self.transform
         return Affine.scale(*self.unit_m) @ Affine(t.a, t.b, 0, t.d, t.e, 0)
 
-    @property
+    @cached_property
     def cell_sides_m(self) -> tuple[float, float]:
         m = self.to_metres
         return math.hypot(m.a, m.d), math.hypot(m.b, m.e)
 
-    @property
+    @cached_property
     def cell_area_m2(self) -> float:
         return abs(self.to_metres.determinant)
 
@@ -66,6 +66,10 @@ class Grid:
     def file_transform(self) -> Affine:
         """The transform that outputs carry: pixels, where the input had no georeferencing."""
         return self.transform if self.georeferenced else Affine.identity()
+
+    @cached_property
+    def _inverse(self) -> Affine:
+        return ~self.transform
 
     def cells(self, length_m: float) -> int:
         """How many cells cover a length in any direction."""
@@ -93,7 +97,7 @@ class Grid:
         """From this grid's (column, row) to another's, or None if that takes a reprojection."""
         if self.crs and other.crs and not _same_crs(self.crs, other.crs):
             return None
-        return ~other.transform @ self.transform
+        return other._inverse @ self.transform
 
     def offset_in(self, other: "Grid") -> tuple[int, int] | None:
         """The (column, row) of the first cell in another grid, if both share one lattice."""

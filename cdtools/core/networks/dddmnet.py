@@ -86,7 +86,10 @@ class PwMlp(nn.Sequential):
 
     def __init__(self, config: Config, channels: int, cells: int) -> None:
         hidden = conv_bn_relu(channels, channels) if config.uses("pw-mlp") else nn.Identity()
-        super().__init__(hidden, logits_layer(channels, 1 + len(config.kinds), cells), nn.PixelShuffle(cells))
+        logits = logits_layer(channels, 1 + len(config.kinds), cells)
+        # With so few inputs, torch's default weights could not reach a positive logit for the first hundred steps.
+        nn.init.normal_(logits.weight, std=1.5 / channels**0.5)
+        super().__init__(hidden, logits, nn.PixelShuffle(cells))
 
 
 class _Comparison(nn.Module):
