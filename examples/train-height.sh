@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Rebuilds the shipped `height` model: about an hour on one core.
+# Trains a model like the shipped `height`: about an hour on one core.
 #   train-height.sh DATA WORK
 # DATA holds surfaces/ (a folder a site: dsm.tif, and dtm.tif and buildings.tif if there are any) and
 # clouds/ (LAZ files, or folders of tiles). The model's card lists the sites that the shipped weights saw.
@@ -13,5 +13,5 @@ done
 
 cdtools simulate "${sites[@]}" --count 3000 --size 144 --changes 5 --generated 0.45 --no-images --seed 1 \
     --quiet --threads "${THREADS:-2}" -o "$work/pairs"
-cdtools train "$work/pairs" --epochs 18 --batch-size 16 --learning-rate 0.004 \
+cdtools train "$work/pairs" --epochs 18 --batch-size 16 --learning-rate 0.004 --card "$(dirname "$0")/height-card.json" \
     --threads "${THREADS:-2}" -o "$work/height.safetensors"

@@ -103,6 +103,10 @@ def test_cells_too_coarse_for_buildings_are_warned_of(tmp_path, surveys):
     )
     assert any("too coarse" in warning for warning in result.summary["warnings"])
     assert result.changes == []
+    hall = cv2.resize(BEFORE.with_building(5, 30, 35, 25, 12).dsm, None, fx=0.1, fy=0.1, interpolation=cv2.INTER_AREA)
+    save(tmp_path / "coarse.tif", hall, TRANSFORM @ Affine.scale(10))
+    [change] = cdtools.detect(surveys[0], tmp_path / "coarse.tif", tmp_path / "out").changes
+    assert (change.kind, change.area_m2) == ("new", approx(875, rel=0.15))
 
 
 def test_feet_are_converted_where_the_file_says_and_asked_for_where_it_does_not(tmp_path):

@@ -10,15 +10,16 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from cdtools import CdtoolsError
-from cdtools.core import checkpoint, devices, export, features, networks, recipes, runtime, tiling
+from cdtools.core import checkpoint, devices, export, features, losses, networks, recipes, runtime, tiling
 from cdtools.core.config import DSMS, IMAGES, Config
 from cdtools.core.networks.dddmnet import Dfcm
 from cdtools.core.networks.scan import selective_scan
-from cdtools.core.torch_runtime import TorchRunner, weights_of
+from cdtools.core.torch_runtime import TorchRunner, autocast, weights_of
 
 FUSED = Config(layers=DSMS + IMAGES, kinds=(1, 2, 3, 4), nir=True, roofs=True, tile_cells=64)
 MSDT = Config("msdt-net", "paper", layers=IMAGES, tile_cells=64)
 DPG = Config("dpg-cd", "paper", layers=("before_dsm", "after_image"), kinds=(1, 2), depth="raster", tile_cells=96)
+SMALL = [FUSED, replace(FUSED, preset="paper"), MSDT, DPG]
 
 
 def parameters(config):
@@ -70,9 +71,7 @@ def test_the_height_switches_change_what_dddm_passes_on():
     assert difference == approx({"": 6 / (6 + 1.5), "dndsm": 6, "dddm": 0})
 
 
-@pytest.mark.parametrize(
-    "config", [FUSED, replace(FUSED, preset="paper"), MSDT, DPG], ids=lambda c: f"{c.arch}-{c.preset}"
-)
+@pytest.mark.parametrize("config", SMALL, ids=lambda c: f"{c.arch}-{c.preset}")
 def test_a_saved_graph_gives_what_torch_gives(config):
     torch.manual_seed(0)
     saved = export.with_graphs(checkpoint.Checkpoint(config, weights_of(networks.build(config, False))))
@@ -113,3 +112,27 @@ def test_core_imports_without_rasterio():
         "import sys, cdtools.core.export, cdtools.core.tiling, cdtools.core.depth; assert 'rasterio' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("config", SMALL, ids=lambda c: f"{c.arch}-{c.preset}")
+def test_mixed_precision_gives_nearly_the_same_loss_and_finite_gradients(config):
+    torch.manual_seed(0)
+    network, inputs = networks.build(config, False), export.example_inputs(config, 2, 64)
+    inputs["keep"] = torch.from_numpy(features.dropout_masks(np.random.default_rng(0), 2))
+    ones = torch.ones(2, 1, 64, 64)
+    changed = (torch.rand_like(ones) < 0.3).float()
+    targets = {
+        "changed": changed,
+        "known": ones,
+        "kind": changed.long() - 1,
+        "height_change": changed,
+        "after_height": ones,
+    }
+    terms = losses.LOSSES[recipes.recipe(config.arch, config.preset)[1].loss]
+    exact = losses.total(terms, network(inputs), targets)
+    with autocast("cpu", torch.bfloat16):
+        outputs = network(inputs)
+    loss = losses.total(terms, outputs, targets)
+    loss.backward()
+    assert outputs["change"].dtype == torch.bfloat16 and loss.item() == approx(exact.item(), rel=0.05)
+    assert all(weight.grad.isfinite().all() for weight in network.parameters() if weight.grad is not None)

@@ -1,5 +1,6 @@
 """Choosing what judges a pair: the rules, or a network."""
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -16,7 +17,7 @@ from cdtools.messages import log
 from cdtools.settings import CELL_SIZE_M, RADIUS_M, Prediction, Thresholds
 from cdtools.stages import candidates, morphology
 from cdtools.stages.network import Network
-from cdtools.stages.sample import layers_of
+from cdtools.stages.sample import COARSE_CELL_M, layers_of
 from cdtools.survey.grid import Grid
 from cdtools.survey.layer import Ortho
 from cdtools.survey.pair import Pair
@@ -44,22 +45,31 @@ class Model(Protocol):
 
 @dataclass
 class Rules:
-    """Threshold, vegetation and morphology: what `dndsm | ndvi-mask | refine` does."""
+    """Threshold, vegetation and morphology: what `dndsm | ndvi-mask | refine` does.
+
+    On coarse cells a wall smears over a cell's width and height, so both limits grow to match.
+    """
 
     layers: tuple[str, ...]
+    coarse_m: float = 0.0  # the coarser date's cell size, if that is too coarse to show a house
     name: str = RULES
     kinds: tuple[int, ...] = ()
     cell_m: float = CELL_SIZE_M
     step_cells: int = 1
-    margin_cells: int = 16
+    margin_cells: int = field(init=False)
     files: list[Path] = field(default_factory=list)
     removes_specks: bool = True
     estimates_height: bool = False
 
+    def __post_init__(self) -> None:
+        self._radius_m = max(RADIUS_M, 1.5 * self.coarse_m)
+        self._thresholds = Thresholds(low_m=min(max(Thresholds.low_m, self.coarse_m), Thresholds.high_m))
+        self.margin_cells = math.ceil(8 * self._radius_m / self.cell_m)
+
     def judge(self, sample: Sample, grid: Grid, wanted: np.ndarray, scene: Box) -> Sample:
         rise = sample["after_dsm"] - sample["before_dsm"]
-        levels = candidates.levels(rise, {name: sample[name] for name in IMAGES if name in sample}, Thresholds())
-        marked = is_change(morphology.refined(levels, morphology.disk(grid, RADIUS_M))) & wanted
+        levels = candidates.levels(rise, {name: sample[name] for name in IMAGES if name in sample}, self._thresholds)
+        marked = is_change(morphology.refined(levels, morphology.disk(grid, self._radius_m))) & wanted
         return {"probability": np.where(rise == rise, marked, np.float32(np.nan))}
 
 
@@ -68,10 +78,14 @@ def choose(pair: Pair, prediction: Prediction) -> Model:
     there = layers_of(pair)
     if prediction.device != "auto":
         devices.choose(prediction.device)
-    if prediction.model == RULES:
+    detail_m = max(there[name].detail_m for name in DSMS) if set(DSMS) <= there.keys() else 0.0
+    coarse_m = detail_m if detail_m > COARSE_CELL_M else 0.0
+    # The shipped network tells roofs from crowns by their shape, which such cells do not show.
+    if prediction.model == RULES or (coarse_m and not prediction.model and not prediction.passes):
         pair.dsms("--model rules")
-        candidates.say_what_is_masked({name: layer for name, layer in there.items() if isinstance(layer, Ortho)})
-        return Rules(tuple(there))
+        if prediction.model:
+            candidates.say_what_is_masked({name: layer for name, layer in there.items() if isinstance(layer, Ortho)})
+        return Rules(tuple(there), coarse_m)
     if prediction.model:
         return Network(checkpoint.locate(prediction.model), pair, prediction)
     if set(DSMS) <= there.keys():

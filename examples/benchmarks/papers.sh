@@ -30,7 +30,9 @@ simulate() {
 dpg-cd() {
     local alike=("$work/train" --backbone plain --window 64 "${one[@]}")
     cdtools train "${alike[@]}" --arch height-from-image --epochs 6 -o "$work/depth.safetensors"
-    cdtools train "${alike[@]}" --arch dpg-cd --depth "$work/depth.safetensors" --epochs 10 -o "$work/dpg-cd.safetensors"
+    cdtools train "${alike[@]}" --arch dpg-cd --depth "$work/depth.safetensors" --epochs 10 -o "$work/first.safetensors"
+    cdtools train "${alike[@]}" --from "$work/first.safetensors" --epochs 10 --learning-rate 0.0015 --seed 1 \
+        -o "$work/dpg-cd.safetensors"
     for pair in "$work"/test/*/; do printf '%s\t%s\n' "$pair"before/dsm.tif "$pair"after/ortho.tif; done |
         cdtools detect --model "$work/dpg-cd.safetensors" --height "${one[@]}" -o "$work/dpg-cd" |
         cdtools eval --truth "$work/test" --height-truth "$work/test" "${one[@]}" | tail -n 1
