@@ -74,7 +74,7 @@ def test_the_fused_network_learns_and_keeps_its_best_round(data, fused):
 
 def test_dpg_cd_finds_kinds_and_heights_from_an_old_dsm_and_a_new_image(tmp_path, data, dpg_cd):
     scores = trials.score(open_dataset(data), Prediction(dpg_cd))
-    assert scores["f1"] > 0.9 and scores["kind_accuracy"] == 1 and scores["crmse_m"] < 0.4 * 8
+    assert scores["f1"] > 0.9 and scores["kind_accuracy"] == 1 and 0 < scores["crmse_m"] < 0.4 * 8
     pair = data / "pair0"
     surveys, rise = (pair / "before" / "dsm.tif", pair / "after" / "ortho.tif"), load(pair / "height-change.tif")
     [change] = cdtools.detect(*surveys, tmp_path / "own", model=dpg_cd, register=False).changes

@@ -23,8 +23,10 @@ from cdtools.stages.predict import NAME, Predictor
 from cdtools.survey.blocks import Block, run_blocks
 from cdtools.survey.classes import Classes
 from cdtools.survey.datasets import Scene, open_dataset
+from cdtools.survey.discovery import Survey
 from cdtools.survey.job import Job, running
 from cdtools.survey.layer import Layer
+from cdtools.survey.pair import Pair
 
 
 def aligned(scene: Scene) -> Scene:
@@ -96,10 +98,12 @@ def _predicted(
     for scene in scenes:
         with tempfile.TemporaryDirectory(prefix="cdtools-") as folder, quiet():
             chosen = replace(prediction, depth=prediction.depth or (scene.depth.paths[0] if scene.depth else None))
-            height = bool(scene.height_change) and models.choose(scene.pair, chosen).estimates_height
-            predictor = Predictor(scene.pair, Path(folder, NAME), chosen, replace(extras, height=height))
+            pair, estimates = scene.pair, models.choose(scene.pair, chosen).estimates_height
+            if estimates:  # given AFTER's DSM, `predict` would measure the very heights that are to be scored
+                pair = Pair(pair.before, Survey(ortho=pair.after.ortho))
+            predictor = Predictor(pair, Path(folder, NAME), chosen, replace(extras, height=estimates))
             with Job("bench", predictor.targets, Writing(), {}).outputs() as outputs:
-                predictor.run(outputs, scene.pair, disturb=disturb)
+                predictor.run(outputs, pair, disturb=disturb)
             yield scene, Path(folder)
 
 
