@@ -88,7 +88,9 @@ class PwMlp(nn.Sequential):
         hidden = conv_bn_relu(channels, channels) if config.uses("pw-mlp") else nn.Identity()
         logits = logits_layer(channels, 1 + len(config.kinds), cells)
         # With so few inputs, torch's default weights could not reach a positive logit for the first hundred steps.
-        nn.init.normal_(logits.weight, std=1.5 / channels**0.5)
+        # The cells of a square start alike, or a short run leaves a chequerboard.
+        weights = torch.randn(1 + len(config.kinds), channels, 1, 1) * 1.5 / channels**0.5
+        logits.weight = nn.Parameter((weights - weights.mean(1, keepdim=True)).repeat_interleave(cells**2, 0))
         super().__init__(hidden, logits, nn.PixelShuffle(cells))
 
 
