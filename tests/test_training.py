@@ -56,7 +56,7 @@ def fused(data, tmp_path_factory):
         (12, {"without": ("heights",), "backbone": recipes.RESNET}),
         (15, {"preset": "paper"}),
         (25, {"arch": "tinycd", "learning_rate": 1e-2}),
-        (40, {"arch": "msdt-net", "backbone": "plain"}),
+        (90, {"arch": "msdt-net", "backbone": "plain"}),
     ],
     ids=["dddmnet-heights", "dddmnet-rgb", "dddmnet-paper", "tinycd", "msdt-net"],
 )

@@ -15,7 +15,7 @@ from rasterio.errors import CRSError, NotGeoreferencedWarning, RasterioError
 from cdtools.errors import CdtoolsError
 
 # GDAL's default cache is 5% of the machine's memory. This holds a row of blocks of two wide DSMs.
-_DEFAULTS = {"GDAL_CACHEMAX": 192 << 20, "GTIFF_REPORT_COMPD_CS": "YES"}
+_DEFAULTS = {"GDAL_CACHEMAX": 128 << 20, "GTIFF_REPORT_COMPD_CS": "YES"}
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
