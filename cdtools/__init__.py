@@ -27,11 +27,11 @@ from cdtools.version import VERSION as __version__
 
 if TYPE_CHECKING:
     from cdtools.describe import info
+    from cdtools.detection import Result, detect
     from cdtools.evaluation.scoring import evaluate
     from cdtools.stages.align import align
     from cdtools.stages.candidates import ndvi_mask
     from cdtools.stages.changes import Change
-    from cdtools.stages.detect import Result, detect
     from cdtools.stages.difference import dndsm
     from cdtools.stages.morphology import refine
     from cdtools.stages.predict import predict
@@ -42,13 +42,15 @@ if TYPE_CHECKING:
     from cdtools.training.train import train
 
 _HOMES = {
+    "update": "archive.update",
     "info": "describe",
+    "write_report": "report.stage",
     "evaluate": "evaluation.scoring",
     "align": "stages.align",
     "ndvi_mask": "stages.candidates",
     "Change": "stages.changes",
-    "Result": "stages.detect",
-    "detect": "stages.detect",
+    "Result": "detection",
+    "detect": "detection",
     "dndsm": "stages.difference",
     "refine": "stages.morphology",
     "predict": "stages.predict",

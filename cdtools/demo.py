@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from cdtools.detection import Result, detect
 from cdtools.evaluation.scoring import evaluate
 from cdtools.settings import PathArg, Writing
-from cdtools.stages.detect import Result, detect
 from cdtools.survey.job import Job, destination
 from cdtools.training.simulation import pairs, town, works
 from cdtools.training.simulation.sensors import Sensor

@@ -7,6 +7,7 @@ from typing import Literal
 PathArg = str | PathLike[str]
 Device = Literal["auto", "cpu", "cuda", "mps"]
 HeightUnit = Literal["m", "ft", "us-ft"]
+Precision = Literal["auto", "fp32", "fp16", "int8"]
 Normalization = Literal["none", "mean", "zscore"]
 
 CELL_SIZE_M = 0.5
@@ -33,12 +34,14 @@ class Reading:
     bidx: int | None = None
     nodata: float | None = None
     cell_size_m: float | None = None
+    aoi: PathArg | None = None
 
 
 @dataclass(frozen=True)
 class Writing:
     overwrite: bool = False
     creation_options: tuple[str, ...] = ()
+    cog: bool = False
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,7 @@ class Prediction:
     vegetation_filter: bool = False
     depth: PathArg | None = None
     all_tiles: bool = False
+    precision: Precision = "auto"
 
 
 @dataclass(frozen=True)
@@ -114,6 +118,7 @@ class Network:
     roofs: bool = False
     depth: PathArg | None = None
     window_m: float | None = None
+    resolution_m: float | None = None
     start_from: PathArg | None = None
 
 

@@ -19,6 +19,8 @@ _COMMANDS = (
     "refine",
     "predict",
     "vectorize",
+    "report",
+    "update",
     "roofs",
     "eval",
     "info",

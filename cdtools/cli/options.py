@@ -8,7 +8,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 import typer
 
-from cdtools.settings import Device, HeightUnit, Reading
+from cdtools.settings import Device, HeightUnit, Precision, Reading
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,12 @@ _FLAGS: dict[str, Any] = {
         "The cell size of inputs that have none: clouds, and images without georeferencing (0.5).",
         min=0.001,
     ),
+    "aoi": _option(_Text, "--aoi", "PATH", "Compare only inside the polygons of this vector file."),
+    "cog": _switch("--cog", "Write rasters as Cloud Optimized GeoTIFFs."),
+    "precision": _option(Precision, "--precision", None, "The network's numbers. auto: int8 on a CPU, fp16 on a GPU."),
+    "resolution_m": _option(
+        float | None, "--resolution", "METRES", "The cell size at which the network sees surveys.", min=0.01
+    ),
     "overwrite": _switch(
         "--overwrite", "Do the work again, and replace files that cdtools did not write or that were edited."
     ),
@@ -75,7 +81,7 @@ _FLAGS: dict[str, Any] = {
     "low_m": _option(float, "--low", "METRES", "The least height change of a low-rise candidate."),
     "high_m": _option(float, "--high", "METRES", "The least height change of a high-rise candidate."),
     "ndvi": _option(float, "--ndvi", "VALUE", "Cells with a higher NDVI are vegetation.", min=-1, max=1),
-    "model": _option(_Text, "--model", "MODEL", "A shipped model (height), a checkpoint, or rules."),
+    "model": _option(_Text, "--model", "MODEL", "height, fused, optical, a checkpoint, or rules."),
     "device": _option(Device, "--device", None, "Where the network runs."),
     "min_area_m2": _option(float, "--min-area", "M2", "The smallest change that counts, in square metres.", min=0),
     "flips": _switch("--flips", "Average over four flips. Four times the work."),

@@ -45,9 +45,8 @@ def configure(network: Network, scenes: list[Scene], base: Config | None) -> Con
     layers = base.layers if base and fits and without == base.without else _layers(arch, there, without)
     used = [layer for scene in scenes for name, layer in layers_of(scene.pair).items() if name in layers]
     images = [layer for layer in used if isinstance(layer, Ortho)]
-    cell_m = (
-        base.cell_m if base else max(_FINEST_CELL_M, round(float(np.median([layer.grid.cell_m for layer in used])), 2))
-    )
+    usual_m = max(_FINEST_CELL_M, round(float(np.median([layer.grid.cell_m for layer in used])), 2))
+    cell_m = network.resolution_m or (base.cell_m if base else usual_m)
     tile_cells = base.tile_cells if base else recipe.tile_cells
     if network.window_m:
         tile_cells = max(1, round(network.window_m / cell_m / _STRIDE)) * _STRIDE

@@ -1,0 +1,1 @@
+"""An archive of dated surveys, and the comparisons that it still needs."""
