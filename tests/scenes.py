@@ -6,7 +6,9 @@ import sys
 from dataclasses import dataclass, replace
 
 import cv2
+import laspy
 import numpy as np
+import pyproj
 import rasterio
 from affine import Affine
 
@@ -29,6 +31,25 @@ def save(path, values, transform=TRANSFORM, crs=CRS, **profile):
 def load(path):
     with rasterio.open(path) as file:
         return file.read(1)
+
+
+def cloud(path, dsm, version="1.2", classification=1, extra=(), image=None, crs=CRS, off=(0, 0)):
+    """A point at the centre of each known cell, coloured by `image`, and then the `extra` ones in bright red."""
+    rows, cols = np.nonzero(dsm == dsm)
+    points = np.vstack([np.column_stack([*(TRANSFORM @ (cols + 0.5, rows + 0.5)), dsm[rows, cols]]), *extra])
+    layout = ("1.4", 8) if image is not None else (version, 6 if version == "1.4" else 1)
+    header = laspy.LasHeader(version=layout[0], point_format=layout[1])
+    header.offsets, header.scales = [WEST, NORTH, 0], [0.001] * 3
+    if crs:
+        header.add_crs(pyproj.CRS(crs))
+    data = laspy.LasData(header)
+    data.x, data.y, data.z = np.add(points, (*off, 0)).T
+    data.classification = np.full(len(points), classification, np.uint8)
+    if image is not None:
+        red = np.tile([[255], [1], [1], [1]], len(extra))
+        data.red, data.green, data.blue, data.nir = np.hstack([image[:, rows, cols], red]).astype(np.uint16)
+    data.write(path)
+    return path
 
 
 def cells(east, south, width, depth):

@@ -3,15 +3,13 @@
 import zipfile
 
 import cv2
-import laspy
 import numpy as np
-import pyproj
 import pytest
 import rasterio
 from affine import Affine
 from pytest import approx
 from rasterio import warp
-from scenes import CELL, CRS, EXPECTED, NORTH, TRANSFORM, WEST, Town, cells, load, save, street
+from scenes import CELL, CRS, EXPECTED, NORTH, TRANSFORM, WEST, Town, cells, cloud, load, save, street
 
 import cdtools
 from cdtools import InputError, Reading
@@ -39,20 +37,6 @@ def reprojected(path, dsm, crs):
     moved = np.full(size[::-1], np.nan, np.float32)
     warp.reproject(dsm, moved, TRANSFORM, src_crs=CRS, dst_transform=place, dst_crs=crs, dst_nodata=np.nan)
     return save(path, moved, place, crs)
-
-
-def cloud(path, dsm, version="1.2", classification=1, extra=None):
-    rows, cols = np.indices(dsm.shape).reshape(2, -1)
-    points = np.column_stack([WEST + (cols + 0.5) * CELL, NORTH - (rows + 0.5) * CELL, dsm.ravel()])
-    points = points if extra is None else np.vstack([points, extra])
-    header = laspy.LasHeader(version=version, point_format=6 if version == "1.4" else 1)
-    header.offsets, header.scales = [WEST, NORTH, 0], [0.001] * 3
-    header.add_crs(pyproj.CRS(CRS))
-    data = laspy.LasData(header)
-    data.x, data.y, data.z = points.T
-    data.classification = np.full(len(points), classification, np.uint8)
-    data.write(path)
-    return path
 
 
 @pytest.mark.parametrize("fill", [-9999, -32767, np.nan, 3.4e38])

@@ -103,10 +103,7 @@ def _las_chunks(cloud: Cloud, header: "laspy.LasHeader") -> Iterator[tuple[np.nd
             read = open3d_io.read(tile)
             xyz = open3d_io.positions(read)
             points = laspy.ScaleAwarePointRecord.zeros(xyz.shape[1], header=header)
-            if "colors" in read.point:
-                colours = read.point.colors.numpy().T
-                white = np.iinfo(colours.dtype).max if colours.dtype.kind in "iu" else 1
-                points.red, points.green, points.blue = (colours / white).clip(0, 1) * 65535 + 0.5
+            points.red, points.green, points.blue = open3d_io.colours(read)
             yield xyz, points
             continue
         for points in read_records(tile):

@@ -21,6 +21,7 @@ from cdtools.register.scene import Scene, spread
 from cdtools.register.search import Fit, apart_m, search, tidied
 from cdtools.settings import Alignment
 from cdtools.survey import gdal
+from cdtools.survey.clouds import CloudImage
 from cdtools.survey.correction import Correction
 from cdtools.survey.labels import open_labels
 from cdtools.survey.pair import Pair
@@ -63,6 +64,8 @@ def _scenes(pair: Pair, alignment: Alignment) -> list[Scene]:
     stable = open_labels(os.fspath(alignment.stable), pair.before.main.grid) if alignment.stable else None
     old, new = pair.before.layers, pair.after.layers
     couples = [(old[role], new[role]) for role in old if role in new] or [(pair.before.main, pair.after.main)]
+    if "dsm" in old and "dsm" in new:  # a cloud's colours lie where its heights do, and say less
+        couples = [couple for couple in couples if not any(isinstance(layer, CloudImage) for layer in couple)]
     return [Scene(*couple, extent, unmoved, max_shift_m, stable) for couple in couples]
 
 

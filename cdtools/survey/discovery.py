@@ -8,7 +8,7 @@ from typing import Literal
 from affine import Affine
 
 from cdtools.errors import InputError
-from cdtools.messages import warn
+from cdtools.messages import log, warn
 from cdtools.settings import PathArg, Reading
 from cdtools.survey import points, roles
 from cdtools.survey.clouds import Cloud
@@ -33,7 +33,7 @@ _PROJECT_FILES = (
 
 @dataclass(frozen=True)
 class Survey:
-    """One date. A point cloud stands in for the DSM where there is none."""
+    """One date. A point cloud stands in for a missing DSM, and its colours for a missing orthophoto."""
 
     dsm: Dsm | None = None
     ortho: Ortho | None = None
@@ -62,13 +62,16 @@ def open_survey(path: PathArg, date: Date = "before", reading: Reading = Reading
         tiles = _one_layer(found["dsm"], "DSM", f"--{date}-dsm")
         dsm = Dsm(tiles, crs, reading.nodata, reading.cell_size_m, reading.bidx, z_unit=z_unit)
     elif found["cloud"]:
-        tiles = _one_layer({file: _extent(file) for file in found["cloud"]}, "point cloud", f"--{date}-dsm")
-        dsm = Cloud(tiles, crs, cell_size_m=reading.cell_size_m, z_unit=z_unit)
-    ortho = None
+        dsm = _cloud(list(found["cloud"]), date, reading, coloured=not found["ortho"])
+    ortho: Ortho | None = None
     if found["ortho"]:
         tiles = _one_layer(found["ortho"], "orthophoto", f"--{date}-ortho")
         bands = getattr(reading, f"{date}_bands") or reading.bands
         ortho = Ortho(tiles, crs, None if dsm else reading.nodata, reading.cell_size_m, bands=bands)
+    elif isinstance(dsm, Cloud):
+        ortho = dsm.image
+    elif found["cloud"]:
+        ortho = _image_beside_a_dsm(list(found["cloud"]), date, reading)
     if not dsm and not ortho:
         if found["terrain"]:
             raise InputError(
@@ -84,6 +87,24 @@ def open_survey(path: PathArg, date: Date = "before", reading: Reading = Reading
         if layer.grid.georeferenced and not layer.grid.crs:
             warn(f"{layer.name} declares no CRS and is taken to be in metres; --{date}-crs names one.")
     return survey
+
+
+def _cloud(files: list[str], date: Date, reading: Reading, coloured: bool) -> Cloud:
+    if len(files) > 1:
+        _one_layer({file: _extent(file) for file in files}, "point cloud", f"--{date}-dsm")
+    crs, z_unit = getattr(reading, f"{date}_crs"), getattr(reading, f"{date}_z_unit")
+    colours = points.colours_of(files) if coloured else ()
+    return Cloud(tuple(files), crs, cell_size_m=reading.cell_size_m, z_unit=z_unit, colours=colours)
+
+
+def _image_beside_a_dsm(files: list[str], date: Date, reading: Reading) -> Ortho | None:
+    """The survey is complete without the cloud, so one that cannot be used does not stop it."""
+    try:
+        cloud = _cloud(files, date, reading, coloured=True)
+        return cloud.image if cloud.colours and cloud.z_unit_m else None
+    except InputError as error:
+        log.info("%s Its colours are left out.", error)
+        return None
 
 
 def warn_if_in_pixels(layer: Layer) -> None:

@@ -40,8 +40,10 @@ def is_virtual(path: str) -> bool:
     return path.startswith("/vsi") or "://" in path
 
 
-def scratch_file(owner: object) -> Path:
-    """A temporary GeoTIFF's path. The file is removed when its owner is."""
-    folder = tempfile.TemporaryDirectory(prefix="cdtools-")
-    weakref.finalize(owner, folder.cleanup)
-    return Path(folder.name, "scratch.tif")
+class Scratch:
+    """The `path` of a temporary GeoTIFF, which is removed when this object is."""
+
+    def __init__(self) -> None:
+        folder = tempfile.TemporaryDirectory(prefix="cdtools-")
+        weakref.finalize(self, folder.cleanup)
+        self.path = Path(folder.name, "scratch.tif")

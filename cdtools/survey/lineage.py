@@ -1,7 +1,8 @@
 """What a file was made from, so that its path alone is all that the next stage needs."""
 
+import dataclasses
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +45,8 @@ def matches(path: str, recorded: Record) -> bool:
 
 def describe(layer: Layer, folder: Path) -> Record:
     """A layer's fields, with its paths relative to a folder."""
-    fields = {key: value for key, value in asdict(layer).items() if value is not None}
+    stated = {field.name for field in dataclasses.fields(layer) if field.repr}
+    fields = {key: value for key, value in dataclasses.asdict(layer).items() if key in stated and value is not None}
     return fields | {"paths": [relative(path, folder) for path in layer.paths]}
 
 

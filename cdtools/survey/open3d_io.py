@@ -67,3 +67,12 @@ def _cut_short(path: str) -> bool:
 def positions(cloud: Any) -> np.ndarray:
     """Rows of x, y and z."""
     return cloud.point.positions.numpy().T.astype(np.float64)
+
+
+def colours(cloud: Any) -> np.ndarray:
+    """Rows of red, green and blue in 16 bits, all zero if the cloud has none."""
+    if "colors" not in cloud.point:
+        return np.zeros((3, len(cloud.point.positions)), np.uint16)
+    values = cloud.point.colors.numpy().T
+    white = np.iinfo(values.dtype).max if values.dtype.kind in "iu" else 1
+    return ((values / white).clip(0, 1) * 65535 + 0.5).astype(np.uint16)

@@ -7,7 +7,7 @@ from cdtools.errors import InputError, RegistrationError
 from cdtools.messages import warn
 from cdtools.settings import PathArg, Reading
 from cdtools.survey import gdal, roles
-from cdtools.survey.clouds import Cloud
+from cdtools.survey.clouds import Cloud, CloudImage
 from cdtools.survey.discovery import Survey, open_survey
 from cdtools.survey.grid import Grid, on_earth
 from cdtools.survey.layer import Dsm, Layer
@@ -123,4 +123,10 @@ def _in_a_known_crs(pair: Pair) -> Pair:
     def placed(layer: AnyLayer | None) -> AnyLayer | None:
         return replace(layer, crs=crs.to_string()) if layer and not layer.grid.crs else layer
 
-    return Pair(*(Survey(placed(survey.dsm), placed(survey.ortho)) for survey in (pair.before, pair.after)))
+    def placed_survey(survey: Survey) -> Survey:
+        if not isinstance(survey.ortho, CloudImage):
+            return Survey(placed(survey.dsm), placed(survey.ortho))
+        cloud = placed(survey.ortho.cloud)
+        return Survey(cloud if survey.dsm is survey.ortho.cloud else placed(survey.dsm), cloud and cloud.image)
+
+    return Pair(placed_survey(pair.before), placed_survey(pair.after))

@@ -35,14 +35,20 @@ class Source:
     """A raster that GDAL reads, or an NPZ. `crs` and `nodata` override what the file declares."""
 
     def __init__(
-        self, path: str, crs: str | None = None, nodata: float | None = None, cell_size_m: float | None = None
+        self,
+        path: str,
+        crs: str | None = None,
+        nodata: float | None = None,
+        cell_size_m: float | None = None,
+        scratch: gdal.Scratch | None = None,
     ) -> None:
         self.path = self.name = path
-        self.owner: object = None
+        self._scratch = scratch  # held so that a temporary file outlives its reader
         self._lock = threading.Lock()
         require_file(path)
         if path.lower().endswith(".npz"):
-            self.path = str(gdal.scratch_file(self))
+            self._scratch = gdal.Scratch()
+            self.path = str(self._scratch.path)
             npz.to_geotiff(path, self.path)
         with gdal.environment(), gdal.failing_as(InputError, f"{path} is not a readable raster"):
             file = _dataset(self)
