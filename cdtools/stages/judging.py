@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import cv2
 import numpy as np
@@ -34,6 +35,10 @@ class Disturbance:
     layers: tuple[str, ...]
 
 
+# Sees each block as it passes: the arrays that were read, their grid, and the patches that changed.
+Watch = Callable[[Block, Sample, Grid, list[regions.Patch]], Any]
+
+
 @dataclass
 class Verdict:
     """One block: what is known, the patches that changed, and any rasters that were asked for."""
@@ -42,6 +47,7 @@ class Verdict:
     patches: list[regions.Patch]
     offset_m: float
     rasters: Sample = field(default_factory=dict)
+    watched: Any = None
 
 
 @dataclass
@@ -54,6 +60,7 @@ class Judge:
     candidates: Classes | None = None
     rasters: tuple[str, ...] = ()
     disturb: Disturbance | None = None
+    watch: Watch | None = None
 
     @cached_property
     def grid(self) -> Grid:
@@ -112,7 +119,8 @@ class Judge:
             for name in self.rasters
         }
         offset_m = Coverage.offset_m(block.crop(planes["height_change"])) if dsms else np.nan
-        return Verdict(known, self._patches(block, planes, dsms), offset_m, rasters)
+        patches = self._patches(block, planes, dsms)
+        return Verdict(known, patches, offset_m, rasters, self.watch and self.watch(block, sample, work, patches))
 
     def findings(self, patches: list[regions.Patch]) -> list[Finding]:
         """Each region gets one kind, by the vote of its cells."""

@@ -17,7 +17,7 @@ from cdtools.messages import log
 from cdtools.settings import CELL_SIZE_M, RADIUS_M, Prediction, Thresholds
 from cdtools.stages import candidates, morphology
 from cdtools.stages.network import Network
-from cdtools.stages.sample import COARSE_CELL_M, layers_of
+from cdtools.stages.sample import layers_of, too_coarse
 from cdtools.survey.grid import Grid
 from cdtools.survey.layer import Ortho
 from cdtools.survey.pair import Pair
@@ -39,6 +39,7 @@ class Model(Protocol):
     files: list[Path]
     removes_specks: bool
     estimates_height: bool
+    caution: str  # what every user of it should be told
 
     def judge(self, sample: Sample, grid: Grid, wanted: np.ndarray, scene: Box) -> Sample: ...
 
@@ -60,6 +61,7 @@ class Rules:
     files: list[Path] = field(default_factory=list)
     removes_specks: bool = True
     estimates_height: bool = False
+    caution: str = ""
 
     def __post_init__(self) -> None:
         self._radius_m = max(RADIUS_M, 1.5 * self.coarse_m)
@@ -78,8 +80,8 @@ def choose(pair: Pair, prediction: Prediction) -> Model:
     there = layers_of(pair)
     if prediction.device != "auto":
         devices.choose(prediction.device)
-    detail_m = max(there[name].detail_m for name in DSMS) if set(DSMS) <= there.keys() else 0.0
-    coarse_m = detail_m if detail_m > COARSE_CELL_M else 0.0
+    coarsest = too_coarse(there[name] for name in DSMS) if set(DSMS) <= there.keys() else None
+    coarse_m = coarsest.detail_m if coarsest else 0.0
     # The shipped network tells roofs from crowns by their shape, which such cells do not show.
     if prediction.model == RULES or (coarse_m and not prediction.model and not prediction.passes):
         pair.dsms("--model rules")

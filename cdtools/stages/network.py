@@ -53,6 +53,7 @@ class Network:
         # The ground filter's own reach comes on top of the network's.
         self.margin_cells = 2 * tiling.CONTEXT_CELLS if config.is_local else config.tile_cells
         self.removes_specks = config.uses("morphology")
+        self.caution = str(self._checkpoint.card.get("caution", ""))
         self.estimates_height = config.arch == "dpg-cd"
         given = prediction.depth and os.fspath(prediction.depth)
         if given and not config.depth:

@@ -2,13 +2,16 @@
 
 import os
 import tempfile
-from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import IO, Any, NamedTuple
 
 import numpy as np
+from rasterio.windows import Window
 
+from cdtools.core.config import DSMS
 from cdtools.errors import InputError, UsageError
 from cdtools.kinds import UNKNOWN
 from cdtools.messages import warn
@@ -16,8 +19,9 @@ from cdtools.settings import DROPOUT_PASSES, Extras, PathArg, Prediction, Readin
 from cdtools.stages import changes, models
 from cdtools.stages.changes import Finding
 from cdtools.stages.inputs import Coverage, open_classes, pair_from
-from cdtools.stages.judging import Disturbance, Judge
-from cdtools.stages.sample import COARSE_CELL_M, layers_of
+from cdtools.stages.judging import Disturbance, Judge, Watch
+from cdtools.stages.regions import Patch
+from cdtools.stages.sample import layers_of, too_coarse
 from cdtools.survey import geotiff, records
 from cdtools.survey.blocks import run_blocks
 from cdtools.survey.classes import Classes
@@ -27,13 +31,20 @@ from cdtools.survey.pair import Pair
 from cdtools.survey.records import Record
 
 NAME = "change.tif"
-# For each of the extras: its file, its name among a model's results, and how it is stored.
-_EXTRAS = {
-    "probability": ("probability.tif", "probability", geotiff.PROBABILITY),
-    "uncertainty": ("uncertainty.tif", "variance", geotiff.VARIANCE),
-    "height": ("height-change.tif", "height_change", geotiff.DIFFERENCE),
-}
 _SMALLEST_CELLS = 4  # of the coarser survey: a change smaller than that cannot be told from noise
+
+
+class _Extra(NamedTuple):
+    file: str
+    plane: str  # its name among a model's results
+    style: geotiff.Style
+
+
+_EXTRAS = {
+    "probability": _Extra("probability.tif", "probability", geotiff.PROBABILITY),
+    "uncertainty": _Extra("uncertainty.tif", "variance", geotiff.VARIANCE),
+    "height": _Extra("height-change.tif", "height_change", geotiff.DIFFERENCE),
+}
 
 
 @dataclass(frozen=True)
@@ -41,6 +52,7 @@ class Outcome:
     judge: Judge
     findings: list[Finding]
     known_cells: int
+    watched: list[tuple[Window, Any]]
 
 
 class Predictor:
@@ -57,7 +69,7 @@ class Predictor:
             raise InputError("--height needs a DSM for each date, or a DPG-CD model.")
         self._prediction, self._main = prediction, main
         self._extras = {
-            companion(main, NAME, file): rest for extra, (file, *rest) in _EXTRAS.items() if getattr(extras, extra)
+            companion(main, NAME, extra.file): extra for name, extra in _EXTRAS.items() if getattr(extras, name)
         }
 
     @property
@@ -66,9 +78,8 @@ class Predictor:
 
     @property
     def unwanted(self) -> list[Path]:
-        return [
-            path for file, *_ in _EXTRAS.values() if (path := companion(self._main, NAME, file)) not in self._extras
-        ]
+        paths = (companion(self._main, NAME, extra.file) for extra in _EXTRAS.values())
+        return [path for path in paths if path not in self._extras]
 
     @property
     def settings(self) -> Record:
@@ -77,48 +88,47 @@ class Predictor:
         return asdict(replace(self._prediction, model=self.model.name, depth=depth, device="auto"))
 
     def run(
-        self, outputs: Outputs, pair: Pair, candidates: Classes | None = None, disturb: Disturbance | None = None
+        self,
+        outputs: Outputs,
+        pair: Pair,
+        candidates: Classes | None = None,
+        disturb: Disturbance | None = None,
+        watch: Watch | None = None,
     ) -> Outcome:
-        rasters = tuple(name for name, _ in self._extras.values())
-        judge = Judge(pair, self.model, self._smallest_m2(pair), candidates, rasters, disturb)  # type: ignore[arg-type]
+        rasters = tuple(extra.plane for extra in self._extras.values())
+        judge = Judge(pair, self.model, self._smallest_m2(pair), candidates, rasters, disturb, watch)
         grid, coverage = judge.grid, Coverage(pair)
+        if self.model.caution:
+            warn(self.model.caution)
         with ExitStack() as stack:
             change_file = stack.enter_context(outputs.resampled_raster(self._main, grid, pair.grid, geotiff.KINDS))
             files = {
-                name: stack.enter_context(outputs.resampled_raster(path, grid, pair.grid, style))  # type: ignore[arg-type]
-                for path, (name, style) in self._extras.items()
+                extra.plane: stack.enter_context(outputs.resampled_raster(path, grid, pair.grid, extra.style))
+                for path, extra in self._extras.items()
             }
             # Kinds are settled only when every block has been seen. Until then what is known waits on disk.
             waiting = stack.enter_context(tempfile.TemporaryFile(dir=outputs.hidden))
-            blocks = []
+            blocks, watched = [], []
             for block, verdict in run_blocks(grid, judge.block, "predict", judge.margin_cells, judge.block_scale):
                 coverage.add(int(np.count_nonzero(verdict.known)), verdict.offset_m)
                 waiting.write(np.packbits(verdict.known).tobytes())
                 blocks.append((block.window, verdict.patches))
+                watched.append((block.window, verdict.watched))
                 for name, values in verdict.rasters.items():
                     files[name].write(values, 1, window=block.window)
             coverage.check()
             findings = judge.findings([patch for _, patches in blocks for patch in patches])
-
-            kinds = defaultdict(int, {id(patch): each.kind.value for each in findings for patch in each.region.patches})
             waiting.seek(0)
-            for window, patches in blocks:
-                cells = window.width * window.height
-                known = np.unpackbits(np.frombuffer(waiting.read(-(-cells // 8)), np.uint8), count=cells)
-                codes = (1 - known.reshape(window.height, window.width)) * UNKNOWN
-                for patch in patches:
-                    row, col, height, width = patch.box
-                    codes[row - window.row_off :, col - window.col_off :][:height, :width] |= (
-                        patch.mask * kinds[id(patch)]
-                    )
+            for window, codes in _painted(blocks, waiting, findings):
                 change_file.write(codes, 1, window=window)
             change_file.update_tags(ns=records.TAG, **changes.confidence_tag(findings))
-        return Outcome(judge, findings, coverage.known_cells)
+        return Outcome(judge, findings, coverage.known_cells, watched)
 
     def _smallest_m2(self, pair: Pair) -> float:
-        used = [layer for name, layer in layers_of(pair).items() if name in self.model.layers]
-        coarsest = max(used, key=lambda layer: layer.detail_m)
-        if coarsest.detail_m <= COARSE_CELL_M:
+        used = {name: layer for name, layer in layers_of(pair).items() if name in self.model.layers}
+        # Beside two DSMs the images only help, so their cells set no limit.
+        coarsest = too_coarse([used[name] for name in DSMS] if set(DSMS) <= used.keys() else used.values())
+        if not coarsest:
             return self._prediction.min_area_m2
         smallest_m2 = max(self._prediction.min_area_m2, _SMALLEST_CELLS * coarsest.detail_m**2)
         warn(
@@ -126,6 +136,21 @@ class Predictor:
             f"Changes under {smallest_m2:,.0f} m² are left out, and the rest are uncertain."
         )
         return smallest_m2
+
+
+def _painted(
+    blocks: list[tuple[Window, list[Patch]]], known_bits: IO[bytes], findings: list[Finding]
+) -> Iterator[tuple[Window, np.ndarray]]:
+    """The codes of each block: its findings' kinds, on a ground of unchanged and unknown."""
+    kinds = {id(patch): each.kind.value for each in findings for patch in each.region.patches}
+    for window, patches in blocks:
+        cells = window.width * window.height
+        known = np.unpackbits(np.frombuffer(known_bits.read(-(-cells // 8)), np.uint8), count=cells)
+        codes = (1 - known.reshape(window.height, window.width)) * UNKNOWN
+        for patch in (patch for patch in patches if id(patch) in kinds):
+            row, col, height, width = patch.box
+            codes[row - window.row_off :, col - window.col_off :][:height, :width] |= patch.mask * kinds[id(patch)]
+        yield window, codes
 
 
 @running()
