@@ -13,8 +13,8 @@ from safetensors.numpy import load, save
 from cdtools.core.config import Config
 from cdtools.errors import InputError
 from cdtools.settings import PathArg
-from cdtools.version import FORMAT_VERSION
 
+FORMAT_VERSION = 2
 SUFFIX = ".safetensors"
 MAX_BYTES = 1 << 31
 _SHIPPED = Path(__file__).with_name("weights")

@@ -24,6 +24,7 @@ class Config:
     without: tuple[str, ...] = ()  # ablated modules and loss terms
     cell_m: float = 0.5
     tile_cells: int = 128  # the side of the windows that it was trained on
+    height_backbone: str = "plain"  # of the fast preset's height branch
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
@@ -33,6 +34,10 @@ class Config:
     @property
     def has_heights(self) -> bool:
         return set(DSMS) <= set(self.layers)
+
+    @property
+    def has_any_dsm(self) -> bool:
+        return bool(set(DSMS) & set(self.layers))
 
     @property
     def has_images(self) -> bool:

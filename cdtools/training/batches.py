@@ -72,6 +72,8 @@ class Batches:
 def _targets(config: Config, sample: Sample) -> Sample:
     labels = sample["labels"]
     known = features.known(config, sample) & (labels != UNKNOWN)
+    if not config.has_any_dsm:  # an image does not show that a roof has moved
+        known &= ~np.isin(labels, list(_NEAREST_KIND))
     changed = is_change(labels) & known
     index = np.full(256, -1)
     for code in Kind:

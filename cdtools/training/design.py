@@ -67,6 +67,7 @@ def configure(network: Network, scenes: list[Scene], base: Config | None) -> Con
         without=without,
         cell_m=cell_m,
         tile_cells=tile_cells,
+        height_backbone="plain-deep",
     )
 
 
@@ -75,7 +76,7 @@ def with_kinds(config: Config, labelled: set[int], base: Config | None) -> Confi
     kinds = _KINDS if labelled & {Kind.RAISED, Kind.LOWERED} else _KINDS[:2] if labelled & set(_KINDS) else ()
     if base and base.arch == config.arch and len(base.kinds) >= len(kinds):
         return replace(config, kinds=base.kinds)
-    limit = {"dpg-cd": 2, "height-from-image": 0}.get(config.arch)
+    limit = {"dpg-cd": 2, "height-from-image": 0}.get(config.arch, None if config.has_any_dsm else 2)
     return replace(config, kinds=tuple(map(int, kinds[:limit])))
 
 

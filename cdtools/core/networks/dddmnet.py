@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from cdtools.core.config import Config
 from cdtools.core.networks import tinycd
-from cdtools.core.networks.encoders import PLAIN, Encoder
+from cdtools.core.networks.encoders import Encoder
 from cdtools.core.networks.parts import Decoder, Tensors, both_dates, conv_bn_relu, dropped, logits_layer, named
 
 
@@ -101,6 +101,8 @@ class _Comparison(nn.Module):
         super().__init__()
         self.dfcm = Dfcm() if config.uses("dfcm") else None
         self.fuse = conv_bn_relu(channels * (3 if self.dfcm else 2), width, 1)
+        if config.has_heights:  # the images start as a whisper, so that a height model's weights still work
+            nn.init.constant_(self.fuse.get_parameter("1.weight"), 0.1)
 
     def forward(self, before: torch.Tensor, after: torch.Tensor) -> torch.Tensor:
         return self.fuse(torch.cat([before, after, *([self.dfcm(before, after)] if self.dfcm else [])], 1))
@@ -115,7 +117,7 @@ class FastDddmNet(nn.Module):
         widths = [48, 48, 48]
         if config.has_heights:
             self.dddm = Dddm(config)
-            self.height_encoder = Encoder(PLAIN, Dddm.CHANNELS, (2, 4, 8, 16), pretrained=False)
+            self.height_encoder = Encoder(config.height_backbone, Dddm.CHANNELS, (2, 4, 8, 16), pretrained=False)
             widths = self.height_encoder.widths
         if config.has_images:
             self.encoder = Encoder(config.backbone, config.image_channels, (4, 8, 16), pretrained)

@@ -10,7 +10,7 @@ from torch.nn import functional
 
 from cdtools.core.config import Config
 from cdtools.core.losses import HEIGHT_UNIT_M
-from cdtools.core.networks.encoders import PLAIN, Encoder
+from cdtools.core.networks.encoders import Encoder
 from cdtools.core.networks.parts import Decoder, SqueezeExcitation, Tensors, conv_bn_relu, dropped, logits_layer, named
 from cdtools.core.networks.scan import BidirectionalScan
 
@@ -107,7 +107,7 @@ class DpgCd(nn.Module):
         super().__init__()
         self.images = Stream(config.backbone, config.image_channels, pretrained)
         self.heights = Stream(config.backbone, 1, pretrained) if "before_dsm" in config.layers else None
-        self.depths = Encoder(PLAIN, 1, STRIDES, pretrained=False) if config.depth else None
+        self.depths = Encoder("plain", 1, STRIDES, pretrained=False) if config.depth else None
         depth_widths = self.depths.widths if self.depths else []
         self.gates = nn.ModuleList(DepthGate(*pair) for pair in zip(WIDTHS, depth_widths, strict=False))
         self.compare = nn.ModuleList(

@@ -1,4 +1,4 @@
-"""Encoders: a small plain one, or any timm backbone by name."""
+"""Encoders: small plain ones, or any timm backbone by name."""
 
 import logging
 import os
@@ -10,8 +10,12 @@ from torch import nn
 from cdtools.core.networks.parts import conv_bn_relu
 from cdtools.errors import CdtoolsError, UsageError
 
-PLAIN = "plain"
-_PLAIN_WIDTHS = {2: 16, 4: 32, 8: 48, 16: 80, 32: 96}
+# For each stride: the width, and how many residual convolutions follow the one that halves the size.
+_PLAIN = {
+    "plain": {2: (16, 1), 4: (32, 1), 8: (48, 2), 16: (80, 2), 32: (96, 1)},
+    "plain-deep": {2: (16, 1), 4: (32, 2), 8: (48, 4), 16: (80, 4), 32: (96, 1)},
+    "plain-slim": {2: (8, 0), 4: (16, 1), 8: (32, 1), 16: (32, 1), 32: (48, 1)},
+}
 
 
 class Encoder(nn.Module):
@@ -19,12 +23,13 @@ class Encoder(nn.Module):
 
     def __init__(self, backbone: str, channels: int, strides: Sequence[int], pretrained: bool) -> None:
         super().__init__()
-        self.from_timm = backbone != PLAIN
+        self.from_timm = backbone not in _PLAIN
         self.body: nn.Module
-        if backbone == PLAIN:
-            self.body, self.widths = _Plain(channels, strides), [_PLAIN_WIDTHS[stride] for stride in strides]
-        else:
+        if self.from_timm:
             self.body, self.widths = _from_timm(backbone, channels, strides, pretrained)
+        else:
+            stages = _PLAIN[backbone]
+            self.body, self.widths = _Plain(stages, channels, strides), [stages[stride][0] for stride in strides]
 
     def forward(self, x: torch.Tensor) -> list[torch.Tensor]:
         return self.body(x)
@@ -34,19 +39,21 @@ class _Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.body = conv_bn_relu(width, width)[:2]
+        # It starts by adding nothing, so a shallower network's weights work in a deeper one.
+        nn.init.zeros_(self.body.get_parameter("1.weight"))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
         return torch.relu(x + self.body(x))
 
 
 class _Plain(nn.Module):
-    def __init__(self, channels: int, strides: Sequence[int]) -> None:
+    def __init__(self, stages: dict[int, tuple[int, int]], channels: int, strides: Sequence[int]) -> None:
         super().__init__()
         self.strides = list(strides)
         self.stages = nn.ModuleDict()
-        for stride, width in _PLAIN_WIDTHS.items():
+        for stride, (width, depth) in stages.items():
             if stride <= max(strides):
-                more = [_Residual(width) for _ in range(2 if stride in (8, 16) else 1)]
+                more = [_Residual(width) for _ in range(depth)]
                 self.stages[str(stride)] = nn.Sequential(
                     conv_bn_relu(channels, width, 4 if stride == 2 else 3, 2), *more
                 )
@@ -65,7 +72,7 @@ def _from_timm(name: str, channels: int, strides: Sequence[int], pretrained: boo
 
     logging.getLogger("timm").setLevel(logging.ERROR)  # it lists every weight of the stages that are left out
     if not timm.is_model(name):
-        raise UsageError(f"--backbone {name} is neither {PLAIN} nor a model that timm knows.")
+        raise UsageError(f"--backbone {name} is not {', '.join(_PLAIN)} or a model that timm knows.")
     with torch.device("meta"):
         offered = timm.create_model(name, features_only=True).feature_info.reduction()  # type: ignore[union-attr,operator]
     if not set(strides) <= set(offered):

@@ -2,6 +2,7 @@
 
 import math
 
+import cv2
 import numpy as np
 
 from cdtools.training.simulation.noise import Rng, field, log_uniform, pick
@@ -11,6 +12,7 @@ from cdtools.training.simulation.world import Thing, axes
 TYPES = {
     "shed": ((3.5, 8), (3, 5.5), (2.2, 3.5), 0.55),
     "house": ((7, 18), (6, 12), (2.5, 8), 0.3),
+    "range": ((12, 50), (3.4, 6.5), (2.3, 7), 0.35),
     "terrace": ((20, 70), (7, 13), (3, 14), 0.35),
     "block": ((16, 60), (10, 28), (6, 28), 0.7),
     "tower": ((14, 36), (14, 30), (25, 110), 0.95),
@@ -31,6 +33,10 @@ def building(rng: Rng, type_: str, angle: float) -> Thing:
         plots = rng.normal(0, rng.uniform(0.3, 2.5), 64).astype(np.float32)
         steps = plots[np.floor(u / rng.uniform(5, 9)).astype(int) % 64]
         heights = np.where(heights > 0, np.maximum(heights + steps, 2.5), 0)
+    if type_ in ("range", "terrace") and rng.random() < 0.4:  # it turns a corner
+        leg = length * rng.uniform(0.3, 0.55)
+        turned = wing(rng, v - (leg - width) / 2, u - (length - width) / 2, leg, width, eaves_m, roof)
+        heights = np.maximum(heights, turned)
     for _ in range(rng.integers(0, 4) if type_ != "shed" else 0):
         sides = max(3, width * rng.uniform(0.4, 1.3)), max(3, width * rng.uniform(0.35, 0.9))
         along, across = u - rng.uniform(-0.45, 0.45) * length, v - rng.uniform(-0.5, 0.5) * width
@@ -84,6 +90,22 @@ def wing(rng: Rng, u: np.ndarray, v: np.ndarray, length: float, width: float, ea
         phase = v / span % 1
         rise = (phase if rng.random() < 0.4 else 1 - np.abs(2 * phase - 1)) * span * rng.uniform(0.1, 0.35)
     return np.where(from_edge > 0, eaves_m + rise, 0).astype(np.float32)
+
+
+def heading(building: Thing) -> float:
+    """The direction of a building's long side."""
+    _, (width, height), degrees = cv2.minAreaRect(cv2.findNonZero(building.mask.astype(np.uint8)))
+    return math.radians(degrees + (90 if height > width else 0))
+
+
+def part(rng: Rng, building: Thing) -> np.ndarray:
+    """One end of a building, or a slice from the middle of a row."""
+    angle = heading(building) + (rng.random() < 0.25) * math.pi / 2 + rng.integers(2) * math.pi
+    rows, cols = np.indices(building.heights.shape)
+    along = np.asarray(cols * math.cos(angle) + rows * math.sin(angle))
+    low, high = along[building.mask].min(), along[building.mask].max()
+    start = low + (high - low) * rng.uniform(0.1, 0.6) * (rng.random() < 0.4)
+    return building.mask & (along >= start) & (along <= start + max(9, (high - low) * rng.uniform(0.15, 0.6)))
 
 
 def trimmed(thing: Thing) -> Thing:

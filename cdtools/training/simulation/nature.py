@@ -10,9 +10,9 @@ from cdtools.training.simulation.world import CELL_M, Thing, axes
 SPECIES = {"broadleaf": 7, "conifer": 1.2, "palm": 0.6, "column": 0.4, "bush": 1.5}
 # Length, width and height in metres, and how common each is.
 _VEHICLES = {
-    ((3.8, 5), (1.7, 2), (1.3, 1.9)): 6,
+    ((3.8, 5.5), (1.7, 2.5), (1.2, 1.9)): 6,
     ((5, 7), (1.9, 2.3), (2, 2.8)): 2,
-    ((7, 18), (2.3, 2.7), (2.6, 4.1)): 2.5,
+    ((7, 18), (2.3, 2.9), (2.6, 4.1)): 2.5,
 }
 
 
@@ -36,10 +36,10 @@ def tree(rng: Rng, species: str, size: float = 1.0) -> Thing:
 
 
 def hedge(rng: Rng, angle: float) -> Thing:
-    length, width, top_m = log_uniform(rng, 8, 45), rng.uniform(1, 3), log_uniform(rng, 1.2, 5)
+    length, width, top_m = log_uniform(rng, 8, 45), rng.uniform(1, 3), log_uniform(rng, 1.2, 4)
     u, v = axes(length / 2 + 1, angle)
-    across = np.abs(v + 0.25 * field(rng, u.shape, 4)) * 2 / width
-    heights = top_m * (1 - 0.4 * across**2) * (1 + rng.uniform(0.05, 0.16) * field(rng, u.shape, 3))
+    across = np.abs(v + rng.uniform(0.2, 0.6) * field(rng, u.shape, 4)) * 2 / width
+    heights = top_m * (1 - 0.4 * across**2) * (1 + rng.uniform(0.08, 0.2) * field(rng, u.shape, rng.uniform(3, 8)))
     heights = np.where((across < 1) & (np.abs(u) < length / 2), np.maximum(heights, 0.3), 0)
     return Thing("plant", heights.astype(np.float32), hue=rng.random(), solid=False)
 
@@ -81,14 +81,14 @@ def crane(rng: Rng, angle: float) -> Thing:
 
 def earthwork(rng: Rng) -> Thing:
     """A heap, a bank or a terrace, no steeper than loose soil stands. Subtracted, it is a pit."""
-    radius_m, stretch = log_uniform(rng, 4, 30), log_uniform(rng, 1, 3)
+    radius_m, stretch = log_uniform(rng, 4, 30), 1 + 2 * rng.random() ** 2
     u, v = axes(radius_m * 1.4, rng.uniform(0, math.pi))
     form = pick(rng, {"bell": 3, "cone": 3, "terrace": 2})
     reach = np.hypot(u, v * stretch) if form != "terrace" else np.maximum(np.abs(u), np.abs(v) * stretch) * 1.1
     reach = reach * (1 + rng.uniform(0, 0.12) * field(rng, u.shape, radius_m / CELL_M / 2))
     narrow_m = radius_m / stretch
     if form == "bell":
-        top_m = min(9, narrow_m * rng.uniform(0.3, 0.9))
+        top_m = min(9, narrow_m * rng.uniform(0.3, 1.0))
         heights = top_m * np.clip(np.exp(-3 * (reach / radius_m) ** 2) - 0.02, 0, 1)
     else:
         heights = np.clip((radius_m - reach) / stretch * rng.uniform(0.35, 0.95), 0, log_uniform(rng, 1.5, 9))

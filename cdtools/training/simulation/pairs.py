@@ -1,6 +1,5 @@
 """`simulate`: a folder of labelled pairs that `train`, `detect` and `eval` take as they are."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -19,12 +18,13 @@ from cdtools.survey.grid import Grid
 from cdtools.survey.job import Job, destination, running
 from cdtools.training.simulation import camera, collage, sensors, town, works
 from cdtools.training.simulation.noise import Rng
+from cdtools.training.simulation.photos import Album
 from cdtools.training.simulation.sites import Site, open_sites
 from cdtools.training.simulation.stock import Stock
 from cdtools.training.simulation.world import CELL_M, World, truth
 
 MAX_SIZE_M = 2048.0
-_STOCK_WINDOWS, _STOCK_CELLS, _LARGEST_CUTTING_CELLS = 6, 512, 12_000
+_STOCK_WINDOWS, _STOCK_CELLS = 6, 512
 # Generated towns lie in the North Sea, each on a plot of its own, so that none is taken for a real place.
 _SEA_CRS, _SEA_CORNER = 32631, (400_000, 6_200_000)
 _PLOTS_ACROSS = 90
@@ -61,8 +61,11 @@ def simulate(
     if simulation.footprints and not surfaces:
         raise UsageError("--footprints needs the survey that they belong to.")
     folder = destination(output, "pair", suffixes=()).parent
-    sites = [site for path in surfaces for site in open_sites(path, simulation.footprints, reading)]
-    stock = _stock_of(sites)
+    places = [open_sites(path, simulation.footprints, reading) for path in surfaces]
+    stock = _stock_of(places)
+    # Beside surfaces, images only lend their roofs and ground to the rendered ones: a data set is of one kind.
+    sites = [site for place in places for site in place]
+    sites = [site for site in sites if site.survey.dsm] or sites
     weights = np.sqrt([site.grid.width * site.grid.height for site in sites])
     settings = asdict(replace(simulation, count=0, footprints=None)) | {"surfaces": [Path(path) for path in surfaces]}
 
@@ -73,7 +76,13 @@ def simulate(
         pair = folder / f"pair-{index + 1:04d}"
         job = Job("simulate", _targets(pair, site, simulation), writing, settings, files=site.files if site else ())
         if not job.is_done():
-            write(job, _planted(rng, site, stock, simulation) if site else _generated(rng, index, stock, simulation))
+            plot = sea_grid(round(simulation.size_m / CELL_M), simulation.seed * 997 + index)
+            if not site:
+                write(job, _generated(rng, plot, stock, simulation))
+            elif site.survey.dsm:
+                write(job, _planted(rng, site, stock, simulation))
+            else:
+                write(job, _collaged(rng, site, plot, stock.album))
 
     for _ in run_each(list(range(simulation.count)), make, "simulating"):
         pass
@@ -86,16 +95,15 @@ def sea_grid(cells: int, plot: int = 0) -> Grid:
     return Grid(CRS.from_epsg(_SEA_CRS), Affine.translation(*corner) @ Affine.scale(CELL_M, -CELL_M), cells, cells)
 
 
-def surveyed(rng: Rng, grid: Grid, dates: Sequence[World], by: Sequence[sensors.Sensor], images: bool) -> Scene:
-    """Two dates of a world as sensors see them, with the truth."""
+def surveyed(rng: Rng, grid: Grid, dates: Sequence[World], by: Sequence[sensors.Sensor], album: Album | None) -> Scene:
+    """Two dates of a world as sensors see them, with the truth. With an `album`, even an empty one, it has images."""
     dsms = [sensors.survey(rng, world, sensor) for world, sensor in zip(dates, by, strict=True)]
     labels = truth(*dates)
     old, new = (world.ground + world.heights(world.of("building")) for world in dates)
     labels[np.isnan(dsms[0] + dsms[1])] = Kind.UNKNOWN
     rise = np.where(labels == UNKNOWN, np.nan, (new - old) * (labels != Kind.UNCHANGED))
-    land_seed = int(rng.integers(1 << 31))
     shift_m = tuple(np.round(rng.uniform(-1, 1, 3) * (3, 3, 1), 3).tolist())
-    photographs = [camera.photograph(rng, world, land_seed) for world in dates if images]
+    photographs = [] if album is None else list(map(camera.Camera(rng, grid.shape, album).photograph, dates))
     notes: dict[str, object] = {"sensors": [f"{sensor.name}, {sensor.cell_m:.1f} m" for sensor in by]}
     return Scene(grid, labels, dsms, photographs, COLOURS, rise, shift_m, notes)
 
@@ -131,8 +139,7 @@ def _targets(pair: Path, site: Site | None, simulation: Simulation) -> list[Path
     return targets(pair, heights, simulation.images or not heights)
 
 
-def _generated(rng: Rng, index: int, stock: Stock, simulation: Simulation) -> Scene:
-    grid = sea_grid(round(simulation.size_m / CELL_M), simulation.seed * 997 + index)
+def _generated(rng: Rng, grid: Grid, stock: Stock, simulation: Simulation) -> Scene:
     scene = _changed(rng, grid, town.town(rng, grid.shape, stock), stock, simulation)[0]
     scene.notes["origin"] = "simulated"
     return scene
@@ -140,44 +147,49 @@ def _generated(rng: Rng, index: int, stock: Stock, simulation: Simulation) -> Sc
 
 def _planted(rng: Rng, site: Site, stock: Stock, simulation: Simulation) -> Scene:
     grid = site.window(rng, round(simulation.size_m / CELL_M))
-    ortho = site.survey.ortho
-    if site.survey.dsm:
-        world = site.world(grid)
-        scene, dates = _changed(rng, grid, world, stock, simulation)
-        if ortho and scene.images:  # the real image, but for what has changed in it
-            real, bands = ortho.read_bands(grid), [COLOURS.index(colour) for colour in ortho.colours]
-            kept = [(np.abs(date.surface() - world.surface()) < 0.5) & (real[0] == real[0]) for date in dates]
-            scene.images = [
-                np.where(same, camera.weathered(rng, real), image[bands])
-                for same, image in zip(kept, scene.images, strict=True)
-            ]
-            scene.colours = ortho.colours
-    else:
-        footprints = site.buildings(grid)
-        assert ortho and footprints is not None
-        *images, labels = collage.two_images(rng, ortho.read_bands(grid), footprints)
-        scene = Scene(grid, labels, images=images[:: rng.choice([1, -1])], colours=ortho.colours)
-    scene.notes |= {"origin": "planted", "place": os.path.join(*Path(site.survey.main.paths[0]).parts[-3:])}
+    world = site.world(grid)
+    scene, dates = _changed(rng, grid, world, stock, simulation)
+    if (ortho := site.survey.ortho) and scene.images:  # the real image, but for what has changed in it
+        real, bands = ortho.read_bands(grid), [COLOURS.index(colour) for colour in ortho.colours]
+        kept = [(np.abs(date.surface() - world.surface()) < 0.5) & (real[0] == real[0]) for date in dates]
+        scene.images = [
+            camera.weathered(rng, np.where(same, real, image[bands]))
+            for same, image in zip(kept, scene.images, strict=True)
+        ]
+        scene.colours = ortho.colours
+    scene.notes |= {"origin": "planted", "place": site.name}
     return scene
+
+
+def _collaged(rng: Rng, site: Site, plot: Grid, album: Album) -> Scene:
+    """A site that is on the map keeps its place. Loose tiles are laid side by side on a plot."""
+    grid = site.window(rng, plot.width) if site.grid.georeferenced else plot
+    first = site.photo(grid) if site.grid.georeferenced else album.mosaic(rng, grid.shape)
+    *images, labels = collage.two_images(rng, first, album)
+    notes: dict[str, object] = {"origin": "planted"} | ({"place": site.name} if site.grid.georeferenced else {})
+    return Scene(grid, labels, images=images, colours=COLOURS[:3], notes=notes)
 
 
 def _changed(rng: Rng, grid: Grid, world: World, stock: Stock, simulation: Simulation) -> tuple[Scene, Sequence[World]]:
     rate = simulation.changes_per_ha * rng.uniform(0.3, 1.7)
     dates = works.two_dates(rng, world, stock, rate)[:: rng.choice([1, -1])]
-    chosen = {name: sensors.SENSORS[name] for name in simulation.sensors or sensors.SENSORS}
-    return surveyed(rng, grid, dates, sensors.two_sensors(rng, chosen), simulation.images), dates
+    chosen = dict.fromkeys(simulation.sensors, 1.0) or sensors.SENSORS
+    return surveyed(
+        rng, grid, dates, sensors.two_sensors(rng, chosen), stock.album if simulation.images else None
+    ), dates
 
 
-def _stock_of(sites: Sequence[Site]) -> Stock:
-    """Whole roofs and crowns from the real surfaces, to plant anywhere."""
+def _stock_of(places: Sequence[Sequence[Site]]) -> Stock:
+    """Roofs and crowns from the real surfaces, and photos from the real images, to plant anywhere."""
     rng, stock = np.random.default_rng(0), Stock()
-    for site in sites:
-        windows = min(_STOCK_WINDOWS, -(-site.grid.width * site.grid.height // _STOCK_CELLS**2))
-        for _ in range(windows if site.survey.dsm else 0):
-            world = site.world(site.window(rng, _STOCK_CELLS))
-            inside = np.zeros(world.shape, bool)
-            inside[1:-1, 1:-1] = True
-            for thing in world.things:
-                if thing.under(inside).all() and thing.mask.sum() < _LARGEST_CUTTING_CELLS:
-                    (stock.roofs if thing.sort == "building" else stock.crowns).append(thing)
+    for place in places:
+        photos = []
+        for site in place:
+            for _ in range(min(_STOCK_WINDOWS, -(-site.grid.width * site.grid.height // _STOCK_CELLS**2))):
+                window = site.window(rng, _STOCK_CELLS)
+                if site.survey.dsm:
+                    stock.take_from(site.world(window))
+                else:
+                    photos.append(site.photo(window))
+        stock.album.places += [photos] * bool(photos)
     return stock

@@ -11,7 +11,8 @@ from cdtools.survey.resample import Method, warp
 from cdtools.training.simulation.noise import Rng, blur, disk, field, log_uniform, pick
 from cdtools.training.simulation.world import CELL_M, World
 
-SENSORS = {"lidar": 4, "sparse-lidar": 1.2, "drone": 3, "stereo": 2.2}
+# `satellite` is drawn only when it is named, so that it can test a model on a sensor that it never saw.
+SENSORS = {"lidar": 4, "sparse-lidar": 1.2, "drone": 3, "stereo": 2.6, "satellite": 0}
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,11 @@ class Sensor:
 
 def two_sensors(rng: Rng, names: dict[str, float]) -> tuple[Sensor, Sensor]:
     def draw() -> Sensor:
-        cell_m = pick(rng, {CELL_M: 12, 0.8: 0.5, 1.0: 2.3, 1.5: 0.25, 2.0: 0.4})
+        cell_m = pick(rng, {CELL_M: 11, 0.8: 0.5, 1.0: 2.8, 1.5: 0.2, 2.0: 0.3})
         return Sensor(pick(rng, names), cell_m, *rng.integers(1 << 31, size=2).tolist())
 
     first, second = draw(), draw()
-    relation = pick(rng, {"unrelated": 5, "same sensor": 2, "same noise": 2, "same noise, coarser": 0.6, "coarse": 0.2})
+    relation = pick(rng, {"unrelated": 5, "same sensor": 2, "same noise": 2, "same noise, coarser": 0.8, "coarse": 0.1})
     if relation == "same sensor":
         second = replace(first, seed=second.seed)
     elif relation == "same noise":
@@ -52,6 +53,8 @@ def survey(rng: Rng, world: World, sensor: Sensor) -> np.ndarray:
     if sensor.name.endswith("lidar"):
         surface = world.ground + np.maximum.reduce([hard, real, _penetrated(style, noise, generated)])
         surface = _scanned(style, noise, surface, sensor.name == "sparse-lidar")
+    elif sensor.name == "satellite":
+        surface = _swept(style, noise, world.ground + np.maximum.reduce([hard, real, generated]))
     else:
         canopy = np.maximum(real, generated)
         closed = sensor.name == "drone" or style.random() < 0.5
@@ -114,6 +117,17 @@ def _matched(style: Rng, noise: Rng, surface: np.ndarray, distant: bool) -> np.n
         excess = blunders - np.clip(blunders, -2.5, 2.5)
         surface = surface + excess * np.float32(style.uniform(3, 14))
     return surface
+
+
+def _swept(style: Rng, noise: Rng, surface: np.ndarray) -> np.ndarray:
+    """Semi-global matching: roofs fatten along the baseline, errors streak along it, and heights come in steps."""
+    baseline = np.zeros((7, 7), np.float32)
+    east, south = np.round(3 * np.sin(style.uniform(0, np.pi) + np.array([np.pi / 2, 0]))).astype(int).tolist()
+    cv2.line(baseline, (3 - east, 3 - south), (3 + east, 3 + south), 1)
+    fattened = cv2.medianBlur(cv2.dilate(surface, baseline[2:5, 2:5].astype(np.uint8)), 3)
+    streaks = cv2.filter2D(field(noise, surface.shape, 1.5), -1, baseline / np.sqrt(baseline.sum()))
+    step_m = np.float32(style.uniform(0.25, 0.7))
+    return np.round((fattened + streaks * np.float32(style.uniform(0.08, 0.25))) / step_m) * step_m
 
 
 def _jittered(noise: Rng, surface: np.ndarray, cells: float, length: float, interpolation: int) -> np.ndarray:

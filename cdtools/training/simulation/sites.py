@@ -10,6 +10,7 @@ from rasterio.windows import Window
 from cdtools.errors import InputError
 from cdtools.kinds import is_change
 from cdtools.settings import PathArg, Reading
+from cdtools.stages.sample import read_image
 from cdtools.survey import folders
 from cdtools.survey.clouds import Cloud
 from cdtools.survey.discovery import Survey, open_survey
@@ -18,6 +19,7 @@ from cdtools.survey.labels import Labels, open_labels
 from cdtools.survey.layer import Dsm, Ortho
 from cdtools.training.simulation import segmentation
 from cdtools.training.simulation.noise import Rng, closed
+from cdtools.training.simulation.photos import Photo
 from cdtools.training.simulation.world import CELL_M, World
 
 _CLASSES = {"terrain": (2,), "roofs": (6,), "crowns": (4, 5)}
@@ -30,6 +32,10 @@ class Site:
     footprints: Labels | None = None
     roofs: Cloud | None = None  # a classified cloud's building points, in place of footprints
     crowns: Cloud | None = None
+
+    @property
+    def name(self) -> str:
+        return os.path.join(*Path(self.survey.main.paths[0]).parts[-3:])
 
     @property
     def grid(self) -> Grid:
@@ -62,6 +68,12 @@ class Site:
         terrain = self.terrain.read(grid) if self.terrain else None
         roofs, crowns = self.buildings(grid), self._on_top(self.crowns, grid)
         return segmentation.take_apart(dsm.read(grid), terrain, roofs, crowns, dsm.grid.cell_m)
+
+    def photo(self, grid: Grid) -> Photo:
+        roofs = self.buildings(grid)
+        assert self.survey.ortho and roofs is not None
+        rgb = np.moveaxis(read_image(self.survey.ortho, grid)[:3], 0, 2)
+        return Photo(np.nan_to_num(rgb * 255).clip(0, 255).astype(np.uint8, order="C"), roofs, ~np.isnan(rgb[..., 0]))
 
     def _on_top(self, points: Cloud | None, grid: Grid) -> np.ndarray | None:
         """Where the surface is made of some class of points, if the cloud has that class."""

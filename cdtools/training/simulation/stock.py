@@ -7,20 +7,38 @@ import cv2
 import numpy as np
 
 from cdtools.training.simulation import buildings, nature
-from cdtools.training.simulation.noise import Rng, pick
-from cdtools.training.simulation.world import Thing
+from cdtools.training.simulation.noise import Rng, log_uniform, pick
+from cdtools.training.simulation.photos import Album
+from cdtools.training.simulation.world import Thing, World
 
-_REAL_SHARE = 0.4
+_REAL_SHARE = 0.45
+_HOUSE_CELLS, _WOOD_CELLS = 2000, 12_000
+_CUT_ABOVE_CELLS, _LEAST_CELLS = (300, 8000), 40
 
 
 @dataclass
 class Stock:
     roofs: list[Thing] = field(default_factory=list)
     crowns: list[Thing] = field(default_factory=list)
+    album: Album = field(default_factory=Album)
+
+    def take_from(self, world: World) -> None:
+        """A big roof is listed more often, since more cuttings can be taken from it. Crowns must be whole."""
+        inside = np.pad(np.ones(np.subtract(world.shape, 2), bool), 1)
+        self.roofs += [roof for roof in world.of("building") for _ in range(1 + roof.mask.sum() // _HOUSE_CELLS)]
+        self.crowns += [
+            each for each in world.of("plant") if each.under(inside).all() and each.mask.sum() < _WOOD_CELLS
+        ]
 
     def building(self, rng: Rng, types: dict[str, float], angle: float) -> Thing:
         if self.roofs and rng.random() < _REAL_SHARE:
-            return _varied(rng, self.roofs[rng.integers(len(self.roofs))])
+            roof = self.roofs[rng.integers(len(self.roofs))]
+            while roof.mask.sum() > log_uniform(rng, *_CUT_ABOVE_CELLS):  # a town block is many buildings
+                cutting = buildings.trimmed(replace(roof, heights=roof.heights * buildings.part(rng, roof)))
+                if not _LEAST_CELLS <= cutting.mask.sum() < roof.mask.sum():
+                    break
+                roof = cutting
+            return _varied(rng, roof)
         return buildings.building(rng, pick(rng, types), angle)
 
     def tree(self, rng: Rng, species: str | None = None, size: float = 1.0) -> Thing:

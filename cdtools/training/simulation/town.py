@@ -12,8 +12,8 @@ from cdtools.training.simulation.world import CELL_M, Thing, World
 
 # The mix of buildings, how many are tried a hectare, and the gap between them in cells.
 DISTRICTS: dict[str, tuple[dict[str, float], float, int]] = {
-    "suburb": ({"house": 7, "shed": 3, "terrace": 1.5, "block": 0.3}, 40, 3),
-    "centre": ({"terrace": 5, "block": 3, "house": 3, "tower": 0.4, "shed": 1}, 70, 0),
+    "suburb": ({"house": 7, "shed": 3, "range": 0.5, "terrace": 1.5, "block": 0.3}, 40, 3),
+    "centre": ({"terrace": 5, "block": 3, "house": 3, "tower": 0.4, "range": 1.5, "shed": 1}, 70, 0),
     "informal": ({"shed": 6, "house": 4}, 170, 1),
     "industry": ({"hall": 5, "giant": 0.7, "block": 1, "shed": 1.5}, 9, 5),
     "country": ({"house": 3, "shed": 2, "hall": 1}, 4, 4),

@@ -11,7 +11,7 @@ from cdtools.training.simulation.noise import Rng, field, grown, log_uniform, pi
 from cdtools.training.simulation.stock import Stock
 from cdtools.training.simulation.world import Thing, World
 
-_NEW_TYPES = {"shed": 2.2, "house": 5, "terrace": 1, "block": 1.3, "tower": 0.25, "hall": 1, "giant": 0.2}
+_NEW_TYPES = {"shed": 2.2, "house": 5, "range": 1.2, "terrace": 1, "block": 1.3, "tower": 0.25, "hall": 1, "giant": 0.2}
 _WORKS = {"build": 3, "demolish": 2.5, "extend": 2, "raise": 1.6, "lower": 1, "trim": 0.6, "rebuild": 0.4}
 
 
@@ -46,11 +46,11 @@ def _do_work(rng: Rng, world: World, stock: Stock, touched: set[Thing]) -> None:
         if work in ("raise", "lower"):
             world.things.append(_with_storeys(rng, old, 1 if work == "raise" else -1))
         elif work == "trim":
-            world.things.append(replace(old, heights=old.heights * ~_part(rng, old)))
+            world.things.append(replace(old, heights=old.heights * ~buildings.part(rng, old)))
         elif work in ("demolish", "rebuild"):
             _tidy_plot(rng, world, old)
         if work == "rebuild":
-            _build(rng, world, [stock.building(rng, _NEW_TYPES, _heading(old)).at(*old.centre)], 0.05)
+            _build(rng, world, [stock.building(rng, _NEW_TYPES, buildings.heading(old)).at(*old.centre)], 0.05)
         touched.add(old)
     touched.update(set(world.things) - known)
 
@@ -65,7 +65,7 @@ def _build(rng: Rng, world: World, sites: list[Thing], overlap: float) -> None:
             building = world.levelled(replace(site, heights=site.heights * ~site.around(built)))
             plot = world.heights([building]) > 0
             cleared = grown(plot, rng.integers(0, 5))
-            for plant in world.of("plant"):
+            for plant in world.of("plant") if rng.random() < 0.7 else ():  # or it goes up among and under them
                 if (covered := plant.under(plot)).any() and (covered.mean() > 0.15 or rng.random() < 0.8):
                     world.things.remove(plant)
                     if plant.solid and covered.mean() < 0.5:
@@ -86,16 +86,16 @@ def _extend(rng: Rng, world: World, old: Thing) -> None:
             row=old.row - depth,
             col=old.col - depth,
         )
-        _build(rng, world, [replace(skirt, heights=skirt.heights * _part(rng, skirt), hue=rng.random())], 0.8)
+        _build(rng, world, [replace(skirt, heights=skirt.heights * buildings.part(rng, skirt), hue=rng.random())], 0.8)
         return
-    annex = buildings.annex(rng, _heading(old) + rng.integers(2) * math.pi / 2, eaves_m)
+    annex = buildings.annex(rng, buildings.heading(old) + rng.integers(2) * math.pi / 2, eaves_m)
     rows, cols = np.nonzero(grown(np.pad(old.mask, 6), 6) & ~grown(np.pad(old.mask, 6), 2))
     places = rng.integers(rows.size, size=10)
     _build(rng, world, [annex.at(old.row - 6 + rows[i], old.col - 6 + cols[i]) for i in places], 0.3)
 
 
 def _with_storeys(rng: Rng, old: Thing, sign: int) -> Thing:
-    part = _part(rng, old) if rng.random() < 0.35 else old.mask
+    part = buildings.part(rng, old) if rng.random() < 0.35 else old.mask
     inside = old.heights[part]
     if not inside.size:
         return old
@@ -108,22 +108,6 @@ def _with_storeys(rng: Rng, old: Thing, sign: int) -> Thing:
     if rng.random() < 0.35:  # a new, flat roof instead of the old one moved
         heights = np.full_like(heights, max(2.4, np.percentile(inside, 50 + 35 * sign) + sign * step_m))
     return replace(old, heights=np.where(part, heights, old.heights).astype(np.float32))
-
-
-def _part(rng: Rng, building: Thing) -> np.ndarray:
-    """One end of a building, or a slice from the middle of a row."""
-    angle = _heading(building) + (rng.random() < 0.25) * math.pi / 2 + rng.integers(2) * math.pi
-    rows, cols = np.indices(building.heights.shape)
-    along = np.asarray(cols * math.cos(angle) + rows * math.sin(angle))
-    low, high = along[building.mask].min(), along[building.mask].max()
-    start = low + (high - low) * rng.uniform(0.1, 0.6) * (rng.random() < 0.4)
-    return building.mask & (along >= start) & (along <= start + max(9, (high - low) * rng.uniform(0.15, 0.6)))
-
-
-def _heading(building: Thing) -> float:
-    """The direction of a building's long side."""
-    _, (width, height), degrees = cv2.minAreaRect(cv2.findNonZero(building.mask.astype(np.uint8)))
-    return math.radians(degrees + (90 if height > width else 0))
 
 
 def _tidy_plot(rng: Rng, world: World, old: Thing) -> None:
@@ -139,7 +123,7 @@ def _tidy_plot(rng: Rng, world: World, old: Thing) -> None:
 
 
 def _let_plants_change(rng: Rng, world: World, stock: Stock) -> None:
-    felled, growing = rng.uniform(0.02, 0.45), rng.choice([0.15, 0.4, 1.0])
+    felled, growing = rng.uniform(0.05, 0.5), rng.choice([0.15, 0.4, 1.0])
     clearing = field(rng, world.shape, 70) > rng.uniform(0.8, 3.5)
     built = world.heights(world.of("building")) > 0
     plants, world.things = world.of("plant"), world.of("building") + world.of("clutter")
@@ -147,7 +131,7 @@ def _let_plants_change(rng: Rng, world: World, stock: Stock) -> None:
         fate = rng.random()
         if fate < felled or np.append(plant.under(clearing), 0).mean() > 0.5:
             continue
-        if fate > 0.92:  # part of a crown or a clump, cut along a circle
+        if fate > 0.9:  # part of a crown or a clump, cut along a circle
             rows, cols = np.indices(plant.heights.shape)
             row, col = town.anywhere(rng, plant.heights.shape)
             plant = replace(plant, heights=plant.heights * (np.hypot(rows - row, cols - col) > rng.uniform(4, 18)))
@@ -170,7 +154,7 @@ def _grown_up(rng: Rng, plant: Thing) -> Thing:
 
 def _move_earth(rng: Rng, world: World) -> None:
     open_ground = (world.heights(world.of("building")) == 0) & (world.rest < 2)
-    for _ in range(rng.poisson(rng.choice([0.1, 0.6, 1.5]) * town.hectares(world.shape))):
+    for _ in range(rng.poisson(rng.choice([0.2, 0.8, 1.8]) * town.hectares(world.shape))):
         heap = nature.earthwork(rng)
         for _ in range(5):
             heap = heap.at(*town.anywhere(rng, world.shape))
@@ -183,7 +167,7 @@ def _park(rng: Rng, world: World) -> None:
     """Vehicles, and sometimes a crane: different at every date."""
     area, angle = town.hectares(world.shape), rng.uniform(0, math.pi)
     taken = (world.heights(world.of("building")) > 0) | (world.rest > 2) | world.unknown
-    for _ in range(rng.poisson(log_uniform(rng, 1, 25) * area)):
+    for _ in range(rng.poisson(log_uniform(rng, 2, 25) * area)):
         turn = angle if rng.random() < 0.5 else rng.uniform(0, math.pi)
         row, col = town.anywhere(rng, world.shape)
         pitch = rng.uniform(6.5, 9)
@@ -202,6 +186,6 @@ def _moor(rng: Rng, world: World, boats: list[Thing]) -> None:
     """Water gives no returns, but a boat does, and its cargo differs from date to date."""
     for boat in boats:
         if rng.random() < 0.8:
-            cargo = _part(rng, boat) * np.float32(rng.uniform(0, 6) * (rng.random() < 0.6))
+            cargo = buildings.part(rng, boat) * np.float32(rng.uniform(0, 6) * (rng.random() < 0.6))
             world.things.append(replace(boat, heights=boat.heights + cargo))
             world.unknown &= world.heights([boat]) == 0
