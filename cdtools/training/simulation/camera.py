@@ -39,7 +39,7 @@ _LEANING_M = (2, 4, 7, 11, 16, 24)
 class Camera:
     """Photographs the dates of one scene, which share their land and the colour of each thing."""
 
-    def __init__(self, rng: Rng, shape: tuple[int, ...], album: Album) -> None:
+    def __init__(self, rng: Rng, shape: tuple[int, ...], album: Album | None) -> None:
         self._rng, self._album, self._seed = rng, album, int(rng.integers(1 << 31))
         self._land = self._some_land(shape)
         self._paving = np.float32(rng.uniform(0.25, 0.75)) * np.float32([1, 0.99, rng.uniform(0.9, 1.03), 0.95])

@@ -95,15 +95,17 @@ def sea_grid(cells: int, plot: int = 0) -> Grid:
     return Grid(CRS.from_epsg(_SEA_CRS), Affine.translation(*corner) @ Affine.scale(CELL_M, -CELL_M), cells, cells)
 
 
-def surveyed(rng: Rng, grid: Grid, dates: Sequence[World], by: Sequence[sensors.Sensor], album: Album | None) -> Scene:
-    """Two dates of a world as sensors see them, with the truth. With an `album`, even an empty one, it has images."""
+def surveyed(
+    rng: Rng, grid: Grid, dates: Sequence[World], by: Sequence[sensors.Sensor], images: bool, album: Album | None = None
+) -> Scene:
+    """Two dates of a world as sensors see them, with the truth. An `album` lends real ground and roofs to images."""
     dsms = [sensors.survey(rng, world, sensor) for world, sensor in zip(dates, by, strict=True)]
     labels = truth(*dates)
     old, new = (world.ground + world.heights(world.of("building")) for world in dates)
     labels[np.isnan(dsms[0] + dsms[1])] = Kind.UNKNOWN
     rise = np.where(labels == UNKNOWN, np.nan, (new - old) * (labels != Kind.UNCHANGED))
     shift_m = tuple(np.round(rng.uniform(-1, 1, 3) * (3, 3, 1), 3).tolist())
-    photographs = [] if album is None else list(map(camera.Camera(rng, grid.shape, album).photograph, dates))
+    photographs = list(map(camera.Camera(rng, grid.shape, album).photograph, dates)) if images else []
     notes: dict[str, object] = {"sensors": [f"{sensor.name}, {sensor.cell_m:.1f} m" for sensor in by]}
     return Scene(grid, labels, dsms, photographs, COLOURS, rise, shift_m, notes)
 
@@ -174,9 +176,7 @@ def _changed(rng: Rng, grid: Grid, world: World, stock: Stock, simulation: Simul
     rate = simulation.changes_per_ha * rng.uniform(0.3, 1.7)
     dates = works.two_dates(rng, world, stock, rate)[:: rng.choice([1, -1])]
     chosen = dict.fromkeys(simulation.sensors, 1.0) or sensors.SENSORS
-    return surveyed(
-        rng, grid, dates, sensors.two_sensors(rng, chosen), stock.album if simulation.images else None
-    ), dates
+    return surveyed(rng, grid, dates, sensors.two_sensors(rng, chosen), simulation.images, stock.album), dates
 
 
 def _stock_of(places: Sequence[Sequence[Site]]) -> Stock:

@@ -26,9 +26,7 @@ class Stock:
         """A big roof is listed more often, since more cuttings can be taken from it. Crowns must be whole."""
         inside = np.pad(np.ones(np.subtract(world.shape, 2), bool), 1)
         self.roofs += [roof for roof in world.of("building") for _ in range(1 + roof.mask.sum() // _HOUSE_CELLS)]
-        self.crowns += [
-            each for each in world.of("plant") if each.under(inside).all() and each.mask.sum() < _WOOD_CELLS
-        ]
+        self.crowns += [one for one in world.of("plant") if one.under(inside).all() and one.mask.sum() < _WOOD_CELLS]
 
     def building(self, rng: Rng, types: dict[str, float], angle: float) -> Thing:
         if self.roofs and rng.random() < _REAL_SHARE:
