@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from cdtools import CdtoolsError
-from cdtools.core import checkpoint, devices, export, features, losses, networks, recipes, runtime, tiling
+from cdtools.core import checkpoint, devices, features, losses, networks, recipes, runtime, tiling, tracing
 from cdtools.core.config import DSMS, IMAGES, Config
+from cdtools.core.gpu import GpuRunner
 from cdtools.core.networks.dddmnet import Dfcm
 from cdtools.core.networks.scan import selective_scan
-from cdtools.core.torch_runtime import TorchRunner, autocast, weights_of
+from cdtools.core.torch_runtime import autocast, weights_of
 
 FUSED = Config(layers=DSMS + IMAGES, kinds=(1, 2, 3, 4), nir=True, roofs=True, tile_cells=64)
 MSDT = Config("msdt-net", "paper", layers=IMAGES, tile_cells=64)
@@ -59,7 +60,7 @@ def test_down_weighting_by_hand():
 def test_a_switch_takes_its_module_out(config, part):
     without = replace(config, without=(part,))
     assert parameters(without) < parameters(config)
-    assert networks.build(without, False)(export.example_inputs(without, 2))["change"].isfinite().all()
+    assert networks.build(without, False)(tracing.example_inputs(without, 2))["change"].isfinite().all()
 
 
 def test_the_height_switches_change_what_dddm_passes_on():
@@ -74,15 +75,15 @@ def test_the_height_switches_change_what_dddm_passes_on():
 @pytest.mark.parametrize("config", SMALL, ids=lambda c: f"{c.arch}-{c.preset}")
 def test_a_saved_graph_gives_what_torch_gives(config):
     torch.manual_seed(0)
-    saved = export.with_graphs(checkpoint.Checkpoint(config, weights_of(networks.build(config, False))))
+    saved = tracing.with_graphs(checkpoint.Checkpoint(config, weights_of(networks.build(config, False))))
     loaded = checkpoint.from_bytes(saved.to_bytes(), "test")
     inputs = {
         name: tensor.numpy()
-        for name, tensor in export.example_inputs(config, 3, 112 if config.is_local else None).items()
+        for name, tensor in tracing.example_inputs(config, 3, 112 if config.is_local else None).items()
     }
     results = []
     for fed in (inputs, inputs | {"keep": features.dropout_masks(np.random.default_rng(0), 3)}):
-        ours, torchs = runtime.runner(loaded, "cpu", "keep" in fed)(fed), TorchRunner(loaded, "cpu")(fed)
+        ours, torchs = runtime.runner(loaded, "cpu", "keep" in fed)(fed), GpuRunner(loaded, "cpu", half=False)(fed)
         assert all(np.allclose(ours[name], torchs[name], atol=1e-3) for name in torchs)
         results.append(ours["change"])
     assert loaded.config == config and not np.array_equal(*results)
@@ -108,16 +109,14 @@ def test_a_missing_gpu_is_an_error_only_if_it_was_asked_for():
 
 
 def test_core_imports_without_rasterio():
-    script = (
-        "import sys, cdtools.core.export, cdtools.core.tiling, cdtools.core.depth; assert 'rasterio' not in sys.modules"
-    )
+    script = "import sys, cdtools.core.tracing, cdtools.core.gpu, cdtools.core.tiling, cdtools.core.depth; assert 'rasterio' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.parametrize("config", SMALL, ids=lambda c: f"{c.arch}-{c.preset}")
 def test_mixed_precision_gives_nearly_the_same_loss_and_finite_gradients(config):
     torch.manual_seed(0)
-    network, inputs = networks.build(config, False), export.example_inputs(config, 2, 64)
+    network, inputs = networks.build(config, False), tracing.example_inputs(config, 2, 64)
     inputs["keep"] = torch.from_numpy(features.dropout_masks(np.random.default_rng(0), 2))
     ones = torch.ones(2, 1, 64, 64)
     changed = (torch.rand_like(ones) < 0.3).float()

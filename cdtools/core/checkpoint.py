@@ -29,11 +29,13 @@ class Checkpoint:
     weights: dict[str, np.ndarray]
     blobs: dict[str, bytes] = field(default_factory=dict)
     card: dict[str, Any] = field(default_factory=dict)
+    calibration: tuple[float, ...] = ()  # the weights of `core.confidence`, if they were fitted
 
     def to_bytes(self, extra: dict[str, str] | None = None) -> bytes:
         tensors = {_WEIGHT + name: np.require(array, requirements="C") for name, array in self.weights.items()}
         tensors |= {_BLOB + name: np.frombuffer(blob, np.uint8) for name, blob in self.blobs.items()}
         model = {"format": FORMAT_VERSION, "config": asdict(self.config), "card": self.card}
+        model["calibration"] = self.calibration
         return save(tensors, {"model": json.dumps(model)} | (extra or {}))
 
 
@@ -48,13 +50,14 @@ def from_bytes(content: bytes, name: str) -> Checkpoint:
                 f"cdtools."
             )
         config, card = Config.from_json(model["config"]), dict(model["card"])
+        calibration = tuple(map(float, model.get("calibration", ())))
     except (SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(
             f"{name} is not a cdtools checkpoint. `cdtools train` writes them as safetensors; pickles are never loaded."
         ) from error
     weights = {key.removeprefix(_WEIGHT): array for key, array in tensors.items() if key.startswith(_WEIGHT)}
     blobs = {key.removeprefix(_BLOB): array.tobytes() for key, array in tensors.items() if key.startswith(_BLOB)}
-    return Checkpoint(config, weights, blobs, card)
+    return Checkpoint(config, weights, blobs, card, calibration)
 
 
 def shipped() -> dict[str, Path]:

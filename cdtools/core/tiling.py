@@ -10,10 +10,11 @@ import numpy as np
 from cdtools.core import features, runtime
 from cdtools.core.checkpoint import Checkpoint
 from cdtools.core.features import Sample
+from cdtools.settings import Precision
 
 STRIDE = 16  # windows for a local network start and end on multiples of this
 CONTEXT_CELLS = 48  # how far a local network looks, near enough
-_TILES_A_BATCH = 4
+_TILES_A_BATCH, _TILES_A_GPU_BATCH = 4, 64
 # DDDMNet, section 5.3: cells whose variance passes this are scaled by max(0.3, 1 - 2 variance).
 DOUBTFUL_VARIANCE, _LEAST_WEIGHT = 0.15, 0.3
 
@@ -28,10 +29,11 @@ class Inference:
     device: str
     flips: bool = False
     passes: int = 0
+    precision: Precision = "auto"
 
     def whole(self, inputs: Sample, wanted: np.ndarray, scene: Box) -> Sample:
         """For a local network: a few large windows that hold the wanted cells and their context."""
-        boxes = _boxes(wanted, scene)
+        boxes = _boxes(wanted, scene, as_one=self.device != "cpu")
         results: Sample = {"probability": np.zeros(wanted.shape, np.float32)}
         for box, own in boxes:
             for name, values in self._averaged({name: array[None, :, *box] for name, array in inputs.items()}).items():
@@ -52,7 +54,7 @@ class Inference:
         needed = (tile for tile in tiles if wanted[tile].any())
         weight = np.zeros(wanted.shape, np.float32)
         results: Sample = {"probability": weight.copy()}
-        while chunk := list(islice(needed, _TILES_A_BATCH)):
+        while chunk := list(islice(needed, _TILES_A_BATCH if self.device == "cpu" else _TILES_A_GPU_BATCH)):
             batch = {name: np.stack([array[:, *tile] for tile in chunk]) for name, array in inputs.items()}
             if depth:
                 batch["depth"] = np.stack([features.scaled_depth(depth(tile)) for tile in chunk])
@@ -76,7 +78,7 @@ class Inference:
         return means
 
     def _draws(self, batch: Sample) -> Iterator[Sample]:
-        run = runtime.runner(self.checkpoint, self.device, sampling=bool(self.passes))
+        run = runtime.runner(self.checkpoint, self.device, bool(self.passes), self.precision)
         size = len(next(iter(batch.values())))
         # The same masks in every block, so that they leave no seams and a rerun gives the same result.
         masks = features.dropout_masks(np.random.default_rng(0), self.passes) if self.passes else [None]
@@ -107,8 +109,11 @@ def _starts(scene: slice, length: int, side: int) -> list[int]:
     return sorted(start for start in starts if 0 <= start <= length - side)
 
 
-def _boxes(wanted: np.ndarray, scene: Box) -> list[tuple[Box, np.ndarray | bool]]:
-    """Windows around each cluster of wanted cells, and the cells that each answers for; or one for all, if cheaper."""
+def _boxes(wanted: np.ndarray, scene: Box, as_one: bool) -> list[tuple[Box, np.ndarray | bool]]:
+    """Windows around each cluster of wanted cells, and the cells that each answers for; or one for all, if cheaper.
+
+    A GPU wants them `as_one`, of the same shape in every block: it plans its kernels anew for each shape.
+    """
     height, width = (side // STRIDE for side in wanted.shape)
     squares = cv2.dilate(wanted.view(np.uint8), np.ones((STRIDE, STRIDE), np.uint8), anchor=(0, 0))[::STRIDE, ::STRIDE]
     reach = cv2.dilate(squares, np.ones((2 * CONTEXT_CELLS // STRIDE + 1,) * 2, np.uint8))
@@ -120,8 +125,8 @@ def _boxes(wanted: np.ndarray, scene: Box) -> list[tuple[Box, np.ndarray | bool]
     def box(col: int, row: int, across: int, down: int) -> Box:
         return np.s_[row * STRIDE : (row + down) * STRIDE, col * STRIDE : (col + across) * STRIDE]
 
-    around_all = cv2.boundingRect(reach)
-    if len(stats) > 1 and np.sum(stats[1:, 2] * stats[1:, 3]) >= 0.9 * around_all[2] * around_all[3]:
+    around_all = cv2.boundingRect(inside if as_one else reach)
+    if len(stats) > 1 and (as_one or np.sum(stats[1:, 2] * stats[1:, 3]) >= 0.9 * around_all[2] * around_all[3]):
         return [(box(*around_all), True)]
     return [
         (

@@ -1,6 +1,5 @@
-"""Networks under torch: loading their weights, and running them on any device."""
+"""Networks under torch: their weights, their inputs and their precision, on any device."""
 
-import threading
 from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
@@ -46,15 +45,3 @@ def half_type(device: str) -> torch.dtype | None:
 
 def autocast(device: str, dtype: torch.dtype | None) -> AbstractContextManager[object]:
     return torch.autocast(device.partition(":")[0], dtype) if dtype else nullcontext()
-
-
-class TorchRunner:
-    def __init__(self, checkpoint: Checkpoint, device: str) -> None:
-        self._network = network_of(checkpoint).to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
-        self._device = device
-        self._lock = threading.Lock()  # one block at a time bounds the device's memory
-
-    def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        with self._lock, torch.inference_mode():
-            outputs = self._network(to_device(batch, self._device))
-            return {name: tensor.float().contiguous().cpu().numpy() for name, tensor in outputs.items()}

@@ -2,13 +2,16 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
+from rasterio.windows import Window
 
+from cdtools.core import confidence
+from cdtools.core.checkpoint import Checkpoint
 from cdtools.core.tiling import DOUBTFUL_VARIANCE
 from cdtools.evaluation import metrics
 from cdtools.evaluation.comparison import Comparison
@@ -16,14 +19,16 @@ from cdtools.evaluation.metrics import Counts
 from cdtools.kinds import UNKNOWN, is_change
 from cdtools.messages import quiet
 from cdtools.register import fit
-from cdtools.settings import Alignment, Extras, PathArg, Prediction, Reading, Scoring, Writing
+from cdtools.settings import MIN_AREA_M2, Alignment, Extras, PathArg, Prediction, Reading, Scoring, Writing
 from cdtools.stages import models
-from cdtools.stages.judging import Disturbance
+from cdtools.stages.judging import Disturbance, Judge
+from cdtools.stages.network import Network
 from cdtools.stages.predict import NAME, Predictor
-from cdtools.survey.blocks import Block, run_blocks
+from cdtools.survey.blocks import Block, run_blocks, split
 from cdtools.survey.classes import Classes
 from cdtools.survey.datasets import Scene, open_dataset
 from cdtools.survey.discovery import Survey
+from cdtools.survey.grid import Grid
 from cdtools.survey.job import Job, running
 from cdtools.survey.layer import Layer
 from cdtools.survey.pair import Pair
@@ -74,6 +79,29 @@ def uncertainty(data: PathArg, *, prediction: Prediction = Prediction(), reading
         "f1": score(scenes, replace(prediction, passes=0))["f1"],
         "f1_sampled": metrics.scores(metrics.pooled(units))["f1"],
     }
+
+
+def judged_regions(
+    checkpoint: Checkpoint, areas: Iterable[tuple[Scene, Grid]], most_cells: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each region that a model finds in some areas of labelled scenes: its evidence, and whether it is right."""
+    rows = []
+    for scene, area in areas:
+        judge = Judge(scene.pair, Network(Path(), scene.pair, Prediction(device="cpu"), checkpoint), MIN_AREA_M2)
+        blocks = [each for each in split(judge.grid, judge.margin_cells, judge.block_scale) if area.overlap(each.grid)]
+        for block in blocks:
+            if most_cells <= 0:
+                break
+            most_cells -= block.window.width * block.window.height
+            for finding in judge.findings(judge.block(block).patches):
+                [patch] = finding.region.patches
+                row, col, height, width = patch.box
+                box = judge.grid.window(Window(col, row, width, height))
+                true = scene.codes(box)[patch.mask > 0]
+                if area.overlap(box) and np.mean(true == UNKNOWN) < 0.5:
+                    rows.append([*judge.evidence(finding.region), is_change(true[true != UNKNOWN]).mean() >= 0.5])
+    table = np.reshape(rows, (-1, len(confidence.UNFITTED) + 1))
+    return table[:, :-1], table[:, -1]
 
 
 def _moments(scene: Scene, chance: Layer, variance: Layer, block: Block) -> dict:

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from rasterio.windows import Window
 
+from cdtools.core import confidence
 from cdtools.core.config import DSMS
 from cdtools.core.features import Sample
 from cdtools.kinds import CHANGED, CHANGES, is_change
@@ -25,6 +26,7 @@ from cdtools.survey.pair import Pair
 from cdtools.survey.resample import warp
 
 _VOTING_CELLS = 4
+_LEAST_CONFIDENCE = 0.45  # F1 is greatest when the cut is at half of F1
 
 
 @dataclass(frozen=True)
@@ -123,13 +125,22 @@ class Judge:
         return Verdict(known, patches, offset_m, rasters, self.watch and self.watch(block, sample, work, patches))
 
     def findings(self, patches: list[regions.Patch]) -> list[Finding]:
-        """Each region gets one kind, by the vote of its cells."""
+        """Each region gets one kind, by the vote of its cells. Those that are likely to be wrong are left out."""
         findings = []
         for region in regions.join(patches, self._min_cells):
             standing = region.total("standing") > 0 if self.model.kinds else heights.stood_at_both_dates(region)
-            confidence = changes.smoothness(region) if self.model.name == RULES else region.mean("probability")
-            findings.append(Finding(region, changes.settled(region, standing), confidence))
+            if self.model.name == RULES:
+                chance = changes.smoothness(region)
+            else:
+                chance = float(confidence.chance(self.model.calibration or confidence.UNFITTED, self.evidence(region)))
+            if not chance < _LEAST_CONFIDENCE:
+                findings.append(Finding(region, changes.settled(region, standing), chance))
         return findings
+
+    def evidence(self, region: regions.Region) -> np.ndarray:
+        before, after = heights.above_ground(region)
+        area_m2 = region.total("cells") * self.grid.cell_area_m2
+        return confidence.evidence(region.mean("probability"), area_m2, after - before)
 
     def _window(self, block: Block) -> tuple[Window, Window]:
         """The model's window on its lattice, and the part of that which the block needs answers for.

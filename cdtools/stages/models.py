@@ -40,6 +40,7 @@ class Model(Protocol):
     removes_specks: bool
     estimates_height: bool
     caution: str  # what every user of it should be told
+    calibration: tuple[float, ...]
 
     def judge(self, sample: Sample, grid: Grid, wanted: np.ndarray, scene: Box) -> Sample: ...
 
@@ -62,6 +63,7 @@ class Rules:
     removes_specks: bool = True
     estimates_height: bool = False
     caution: str = ""
+    calibration: tuple[float, ...] = ()
 
     def __post_init__(self) -> None:
         self._radius_m = max(RADIUS_M, 1.5 * self.coarse_m)

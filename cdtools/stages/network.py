@@ -29,8 +29,8 @@ _AROUND_CANDIDATES_CELLS = 8
 
 
 class Network:
-    def __init__(self, path: Path, pair: Pair, prediction: Prediction) -> None:
-        self._checkpoint = _loaded(path, path.stat().st_mtime_ns)
+    def __init__(self, path: Path, pair: Pair, prediction: Prediction, unsaved: Checkpoint | None = None) -> None:
+        self._checkpoint = unsaved or _loaded(path, path.stat().st_mtime_ns)
         self._config = config = self._checkpoint.config
         self._prediction, self._cells = prediction, math.prod(pair.before.main.grid.shape)
         self.name = path.stem
@@ -54,6 +54,7 @@ class Network:
         self.margin_cells = 2 * tiling.CONTEXT_CELLS if config.is_local else config.tile_cells
         self.removes_specks = config.uses("morphology")
         self.caution = str(self._checkpoint.card.get("caution", ""))
+        self.calibration = self._checkpoint.calibration
         self.estimates_height = config.arch == "dpg-cd"
         given = prediction.depth and os.fspath(prediction.depth)
         if given and not config.depth:
@@ -103,8 +104,11 @@ class Network:
 
     @cached_property
     def _inference(self) -> Inference:
-        device = devices.choose(self._prediction.device, self._cells)
-        return Inference(self._checkpoint, device, self._prediction.flips, self._prediction.passes)
+        asked = self._prediction
+        device = devices.choose(
+            "cpu" if (asked.device, asked.precision) == ("auto", "int8") else asked.device, self._cells
+        )
+        return Inference(self._checkpoint, device, asked.flips, asked.passes, asked.precision)
 
     @cached_property
     def _prior(self) -> depth.Prior | None:

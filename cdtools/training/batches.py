@@ -11,7 +11,8 @@ from cdtools.core import features
 from cdtools.core.config import Config
 from cdtools.core.depth import Prior
 from cdtools.core.features import Sample
-from cdtools.kinds import UNKNOWN, Kind, is_change
+from cdtools.evaluation import metrics
+from cdtools.kinds import CHANGED, UNKNOWN, Kind, is_change
 from cdtools.stages.roofs import with_roofs
 from cdtools.training.augment import augment
 from cdtools.training.windows import Windows
@@ -67,6 +68,12 @@ class Batches:
             depths = self.prior(cropped["after_image"]) if self.prior else cropped["depth"]
             inputs["depth"] = np.stack([features.scaled_depth(depth) for depth in depths])
         return inputs, stacked([_targets(config, each) for each in samples])
+
+
+def counted(outputs: Sample, targets: Sample) -> metrics.Counts:
+    """Hits and misses of a network's logits against a batch's targets."""
+    true = np.where(targets["known"] > 0, (targets["changed"] > 0) * CHANGED, UNKNOWN)
+    return metrics.count_cells((outputs["change"] > 0) * CHANGED, true)
 
 
 def _targets(config: Config, sample: Sample) -> Sample:

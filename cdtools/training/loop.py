@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import cast
 
-import numpy as np
 import torch
 from torch import distributed, nn
 from torch.utils.data import DataLoader, Dataset
@@ -19,8 +18,7 @@ from cdtools.core.recipes import Recipe
 from cdtools.core.torch_runtime import autocast, half_type, to_device, weights_of
 from cdtools.errors import CdtoolsError
 from cdtools.evaluation import metrics
-from cdtools.kinds import CHANGED, UNKNOWN
-from cdtools.training.batches import Batches
+from cdtools.training.batches import Batches, counted
 from cdtools.training.optimisers import optimiser_for
 from cdtools.training.state import Progress, StateFile
 
@@ -143,8 +141,7 @@ def _validate(network: nn.Module, batches: Batches, device: str, plan: Plan, pro
             outputs = {name: tensor.cpu().numpy() for name, tensor in network(to_device(inputs, device)).items()}
         changed = targets["changed"] > 0
         if "change" in outputs:
-            true = np.where(targets["known"] > 0, changed * CHANGED, UNKNOWN)
-            units.append(metrics.count_cells((outputs["change"] > 0) * CHANGED, true))
+            units.append(counted(outputs, targets))
         if height := next((name for name in ("height_change", "after_height") if name in outputs), None):
             units.append(metrics.count_heights(outputs[height], targets[height], changed))
         used += 1

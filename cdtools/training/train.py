@@ -10,7 +10,7 @@ from pathlib import Path
 
 import torch
 
-from cdtools.core import checkpoint, depth, devices, export, networks, recipes
+from cdtools.core import checkpoint, depth, devices, networks, recipes
 from cdtools.core.checkpoint import Checkpoint
 from cdtools.core.config import Config
 from cdtools.errors import CdtoolsError, InputError, OutputError
@@ -21,7 +21,7 @@ from cdtools.survey import gdal, lineage, records, staging
 from cdtools.survey.blocks import thread_count
 from cdtools.survey.datasets import Scene, open_dataset
 from cdtools.survey.job import Job, destination, running
-from cdtools.training import design, loop, splits
+from cdtools.training import design, finishing, loop, splits
 from cdtools.training.batches import Batches
 from cdtools.training.state import Progress, StateFile
 from cdtools.training.windows import Windows, layers_to_read
@@ -129,12 +129,13 @@ class _Run:
         steps, seconds = training.epochs and training.epochs * per_epoch, training.minutes and training.minutes * 60
         torch.manual_seed(training.seed)
         network = _initial(config, self.network, self.base)
+        unseen = Batches(held_out, config, recipe.batch_size, prior)
         with gdal.failing_as(OutputError, f"{self.target} cannot be written"):
             self.target.parent.mkdir(parents=True, exist_ok=True)
             progress = loop.fit(
                 network,
                 Batches(windows, config, recipe.batch_size, prior, training.seed, group.rank),
-                Batches(held_out, config, recipe.batch_size, prior),
+                unseen,
                 loop.Plan(recipe, terms, per_epoch, steps, seconds),
                 group,
                 state,
@@ -151,7 +152,7 @@ class _Run:
             "training": {"pairs": len(sides[0]), "loss": recipe.loss} | effort,
             "validation": {"pairs": len(sides[1])} | [row for row in progress.rounds if row["best"]][-1],
         }
-        return export.with_graphs(Checkpoint(config, progress.best, blobs, card))
+        return finishing.finished(Checkpoint(config, progress.best, blobs, card), unseen, sides[1])
 
     def _carried_prior(self, config: Config) -> dict[str, bytes]:
         if config.depth != depth.EMBEDDED:

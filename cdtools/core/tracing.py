@@ -2,6 +2,7 @@
 
 import io
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -49,7 +50,7 @@ def with_graphs(checkpoint: Checkpoint) -> Checkpoint:
         model = _traced(network, fed, config.is_local)
         outside = _detach_weights(model, checkpoint.weights)
         blobs |= {name: model.SerializeToString(), f"{name}-weights": " ".join(outside).encode()}
-    return Checkpoint(config, checkpoint.weights, blobs, checkpoint.card)
+    return replace(checkpoint, blobs=blobs)
 
 
 def _traced(network: nn.Module, inputs: dict[str, torch.Tensor], any_size: bool) -> onnx.ModelProto:
