@@ -86,6 +86,15 @@ class Extras:
 
 
 @dataclass(frozen=True)
+class Updating:
+    """Which pairs of an archive are due. With no `baseline`, each survey is compared with the one before it."""
+
+    baseline: str | None = None  # a date, or "first"
+    settle_s: float = 10.0
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
 class Scoring:
     min_area_m2: float = MIN_AREA_M2
     tolerance_m: float = 1.0  # how far a predicted boundary may lie from the true one

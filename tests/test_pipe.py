@@ -3,14 +3,19 @@
 import os
 import pty
 import shlex
+import signal
 import subprocess
 import sys
 
 import pytest
 from affine import Affine
-from scenes import COMMAND, EXPECTED, TRANSFORM, rows, run, save, street
+from scenes import COMMAND, EXPECTED, TRANSFORM, Town, load, rows, run, save, street
 
 import cdtools
+from cdtools.cli.pipe import MAX_LINE_BYTES
+from cdtools.cli.places import placed_in
+
+PIPES = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
 
 
 def test_the_six_stages_run_as_one_pipe(tmp_path, surveys):
@@ -37,9 +42,9 @@ def test_a_batch_gets_a_folder_a_pair_and_survives_bad_lines(tmp_path):
     assert len(set(masks.stdout.splitlines())) == 2
 
 
-def test_each_path_is_printed_as_its_job_ends_and_a_closed_pipe_is_quiet(tmp_path, surveys):
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    with subprocess.Popen([*COMMAND, "dndsm", "-o", "out"], cwd=tmp_path, bufsize=0, **pipes) as process:
+@pytest.mark.parametrize("jobs", "12")
+def test_each_path_is_printed_as_its_job_ends_and_a_closed_pipe_is_quiet(tmp_path, surveys, jobs):
+    with subprocess.Popen([*COMMAND, "dndsm", "-o", "out", "-j", jobs], cwd=tmp_path, bufsize=0, **PIPES) as process:
         process.stdin.write(b"2023\t2025\n")
         assert process.stdout.readline().endswith(b"_2023_2025/dndsm.tif\n")
         process.stdout.close()
@@ -111,3 +116,72 @@ def test_jobs_with_like_names_do_not_replace_each_other(tmp_path):
     for name in ("north", "south"):
         cdtools.dndsm(tmp_path / "x/site/2023", tmp_path / "x/site/2025", tmp_path / f"{name}.tif")
     assert run("ndvi-mask", "north.tif", "south.tif", cwd=tmp_path).stdout == "candidates.tif\nsouth/candidates.tif\n"
+
+
+def test_pairs_that_share_one_survey_do_not_share_a_folder(tmp_path):
+    def place(after):
+        [(_, folder)] = placed_in(iter([(str(tmp_path / "2023"), str(tmp_path / after))]), str(tmp_path / "out"))
+        return folder
+
+    before, after = street()
+    (tmp_path / "2023").mkdir()
+    (tmp_path / "2023" / "tiles").symlink_to(before.save(tmp_path / "store"))
+    save(tmp_path / "2025.tif", after.dsm), save(tmp_path / "2025.tiff", before.dsm)
+    first = place("2025.tif")
+    cdtools.dndsm(tmp_path / "2023", tmp_path / "2025.tif", first)
+    assert place("2025.tif") == first and place("2025.tiff").startswith(first.rstrip("/") + "-")
+
+
+@pytest.mark.parametrize("jobs", "12")
+def test_of_100_jobs_with_3_bad_97_finish_and_the_3_are_named(tmp_path, jobs):
+    lawn = Town.lawn(16, 16)
+    save(tmp_path / "before.tif", lawn.dsm)
+    for number in range(100):
+        save(tmp_path / f"{number}.tif", lawn.lifted(number / 100).dsm)
+    (tmp_path / "13.tif").unlink()
+    (tmp_path / "50.tif").write_text("not a raster")
+    os.truncate(tmp_path / "99.tif", 2000)
+    lines = "".join(f"before.tif\t{number}.tif\n" for number in range(100))
+    done = run("dndsm", "-o", "out", "-j", jobs, stdin=lines, cwd=tmp_path)
+    rises = sorted(round(100 * float(load(tmp_path / path).mean())) for path in done.stdout.splitlines())
+    assert rises == [number for number in range(100) if number not in (13, 50, 99)]
+    assert sorted(line.split()[2] for line in done.stderr.splitlines()) == ["13.tif", "50.tif", "99.tif"]
+    assert done.returncode == 1 and len(os.listdir(tmp_path / "out")) == 97
+
+
+@pytest.mark.parametrize("jobs", "12")
+def test_ctrl_c_ends_a_batch_with_no_traceback_and_nothing_partial(tmp_path, surveys, jobs):
+    command = [*COMMAND, "dndsm", "-o", "out", "-j", jobs]
+    with subprocess.Popen(command, cwd=tmp_path, bufsize=0, process_group=0, **PIPES) as process:
+        process.stdin.write(b"2023\t2025\n2025\t2023\n2023\t2023\n2025\t2025\n")
+        process.stdout.readline()
+        os.killpg(process.pid, signal.SIGINT)
+        assert process.stderr.read() == b""  # which ends only when the workers have gone too
+    assert process.returncode == 130 and not list(tmp_path.glob("out/*/.cdtools-partial-*"))
+
+
+def test_awkward_names_on_standard_input_work_and_stay_text(tmp_path):
+    names = ["a b", "v1.2", "Zürich", "[x]*", "-o", "<script>", "=cmd|'x'", " edge "]
+    lawn = Town.lawn(16, 16)
+    for name in ("before", *names):
+        lawn.save(tmp_path / name)
+    lines = "\ufeff" + "".join(f"before\t{name}\r\n \r\n" for name in names) + "before\t\nbefore\tgone\x1b[2J\n"
+    done = run("dndsm", "-o", "-out", stdin=lines, cwd=tmp_path)
+    folders = [f"./-out/{tmp_path.name}_before_{name}" for name in names]
+    assert done.stdout.splitlines() == [f"{folder}/dndsm.tif" for folder in folders]
+    shape, gone = done.stderr.splitlines()
+    assert "with a tab between the two" in shape and r"gone\x1b[2J does not exist" in gone
+
+
+@pytest.mark.parametrize(
+    ("rest", "message"),
+    [(b"x" * (MAX_LINE_BYTES + 1), b"over the limit of 65536 bytes"), ("a\tb\n".encode("utf-16"), b"UTF-16")],
+    ids=["long", "utf-16"],
+)
+def test_input_that_is_not_paths_is_refused_without_waiting_for_its_end(tmp_path, surveys, rest, message):
+    with subprocess.Popen([*COMMAND, "dndsm", "-o", "out"], cwd=tmp_path, bufsize=0, **PIPES) as process:
+        process.stdin.write(b"2023\t2025\n")
+        assert process.stdout.readline().endswith(b"dndsm.tif\n")
+        process.stdin.write(rest)
+        [line] = process.stderr.readlines()
+    assert process.returncode == 1 and message in line

@@ -19,6 +19,8 @@ class Console:
     quiet: bool = False
     verbose: bool = False
     threads: int | None = None
+    jobs: int = 1
+    scheduler: str | None = None
 
 
 class Only:
@@ -150,6 +152,20 @@ _FLAGS: dict[str, Any] = {
     "quiet": _switch("--quiet -q", "Show errors only."),
     "verbose": _switch("--verbose -v", "Show notes, and the libraries' own messages."),
     "threads": _option(int | None, "--threads", "N", "How many cores to use. By default all, up to 8.", min=1),
+    "jobs": _option(int, "--jobs -j", "N", "Run this many jobs at once, or this many blocks of a lone job.", min=1),
+    "scheduler": _option(
+        _Text, "--scheduler", "ADDRESS", "Run the jobs, or the blocks of a lone job, on this Dask cluster."
+    ),
+    "baseline": _option(
+        _Text,
+        "--baseline",
+        "DATE",
+        "Compare later surveys with each site's last one up to this date, or with its earliest: first.",
+    ),
+    "settle_s": _option(
+        float, "--settle", "SECONDS", "A survey counts as copied when nothing in it has changed for this long.", min=0
+    ),
+    "dry_run": _switch("--dry-run", "Print the pairs that are due, with a tab between the two, and write nothing."),
 }
 
 Output = Annotated[
@@ -175,9 +191,11 @@ Files = Annotated[
 Data = Annotated[
     str, typer.Argument(metavar="DATA", help="A folder of labelled pairs, or a public data set as downloaded.")
 ]
+Register = Annotated[bool, typer.Option("--register/--no-register", help="Whether to align AFTER first.")]
 OneRaster = Annotated[Reading, Only("bidx", "nodata", "cell_size_m")]
 OneSurvey = Annotated[Reading, Only("before_crs", "before_z_unit", "bands", "bidx", "nodata", "cell_size_m")]
 DataSet = Annotated[Reading, Only("before_z_unit", "after_z_unit", "bands", "nodata", "cell_size_m")]
+OneJob = Annotated[Console, Only("null", "quiet", "verbose", "threads")]
 Talking = Annotated[Console, Only("quiet", "verbose", "threads")]
 
 

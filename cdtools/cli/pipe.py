@@ -4,6 +4,8 @@ import codecs
 import os
 import sys
 from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import partial
 
 import typer
 
@@ -11,6 +13,7 @@ from cdtools.cli.options import Console
 from cdtools.cli.places import Paths, placed_in
 from cdtools.cli.session import WRONG_USAGE, Session, session
 from cdtools.errors import InputError, UsageError
+from cdtools.survey.batch import run_batch
 
 MAX_LINE_BYTES = 1 << 16
 _SHAPES = {(1,): "one path", (2,): "BEFORE and AFTER", (1, 2): "one file, or BEFORE and AFTER"}
@@ -32,13 +35,17 @@ def for_each(
             placed: Iterator[tuple[Paths, str | None]] = iter([(tuple(arguments), output)])
         else:
             placed = placed_in(jobs(run, arguments), output)
-        for paths, place in placed:
-            with run.job("\t".join(paths)):
-                if len(paths) not in sizes:
-                    raise InputError(
-                        f"Each line should hold {_SHAPES[sizes]}{', with a tab between the two' * (2 in sizes)}."
-                    )
-                run.print_path(stage(*paths, output=place))
+        with closing(run_batch(placed, partial(_call, stage, sizes))) as ended:
+            for (paths, _), result in ended:
+                with run.job("\t".join(paths)):
+                    run.print_path(result())
+
+
+def _call(stage: Callable[..., os.PathLike[str]], sizes: tuple[int, ...], job: tuple[Paths, str | None]) -> str:
+    paths, place = job
+    if len(paths) not in sizes or not all(paths):
+        raise InputError(f"Each line should hold {_SHAPES[sizes]}{', with a tab between the two' * (2 in sizes)}.")
+    return os.fspath(stage(*paths, output=place))
 
 
 def jobs(run: Session, arguments: list[str] | None) -> Iterator[Paths]:
@@ -55,11 +62,16 @@ def _lines() -> Iterator[bytes]:
     """As they arrive. Input that has a NUL in it, as from `-0` or `find -print0`, is split at those."""
     held, separator = b"", b"\n"
     while chunk := os.read(sys.stdin.fileno(), MAX_LINE_BYTES):
+        if not held and chunk.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise InputError("Standard input is in UTF-16. Convert it with `iconv -f utf-16 -t utf-8`.")
         separator = b"\0" if b"\0" in chunk else separator
         *lines, held = (held + chunk).split(separator)
-        if max(map(len, [held, *lines])) > MAX_LINE_BYTES:
-            raise InputError(
-                f"A line of standard input is over the limit of {MAX_LINE_BYTES} bytes. It should hold paths."
-            )
-        yield from (line.removeprefix(codecs.BOM_UTF8).removesuffix(b"\r") for line in lines)
+        yield from (_within_limit(line).removeprefix(codecs.BOM_UTF8).removesuffix(b"\r") for line in lines)
+        _within_limit(held)
     yield held.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
+
+
+def _within_limit(line: bytes) -> bytes:
+    if len(line) > MAX_LINE_BYTES:
+        raise InputError(f"A line of standard input is over the limit of {MAX_LINE_BYTES} bytes. It should hold paths.")
+    return line

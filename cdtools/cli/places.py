@@ -63,10 +63,16 @@ def _holds_other_work(folder: Path, paths: Paths) -> bool:
     """Whether an earlier run filled a folder from surveys that merely have the same names."""
     from cdtools.survey import lineage
 
-    given = [Path(path).resolve() for path in paths if os.path.exists(path)]
+    given = [Path(path) for path in paths if os.path.exists(path)]
+    # Of all its files: a later stage's may have been made from one date alone.
+    sources: set[Path] = set()
     for file in folder.glob("[!.]*") if given else ():
         with suppress(CdtoolsError):
-            sources = [source for source in lineage.sources_of(file) if not source.is_relative_to(folder.resolve())]
-            if sources:
-                return not any(source.resolve().is_relative_to(path) for source in sources for path in given)
-    return False
+            sources.update(source for source in lineage.sources_of(file) if not source.is_relative_to(folder.resolve()))
+    places = {place for source in sources for place in (source.resolve(), *source.parents)}
+    return bool(sources) and any(places.isdisjoint(_real_places(path)) for path in given)
+
+
+def _real_places(survey: Path) -> list[Path]:
+    """Lineage names a file by its real folder, and a survey's subfolders may be links."""
+    return [survey.resolve(), *(inner.resolve() for inner in survey.glob("*/"))]

@@ -12,6 +12,7 @@ import typer
 from cdtools.cli.options import Console
 from cdtools.errors import CdtoolsError, UsageError
 from cdtools.messages import log
+from cdtools.survey.execution import execution
 
 FAILED, WRONG_USAGE, INTERRUPTED, PIPE_CLOSED = 1, 2, 130, 141
 
@@ -41,36 +42,39 @@ class Session:
         except (UsageError, BrokenPipeError, typer.Exit):
             raise
         except Exception as error:
-            message = str(error)
-            if not isinstance(error, CdtoolsError | OSError):
-                message = f"{type(error).__name__}: {error}. That is a fault in cdtools; -v shows where."
-            if name and not any(part in message for part in name.split("\t")):
-                message = f"{name.replace(chr(9), ' and ')}: {message}"
-            log.error("%s", message, exc_info=self.console.verbose and not isinstance(error, CdtoolsError))
-            self.status = FAILED
+            self.fail(name, error)
+
+    def fail(self, name: str, error: Exception) -> None:
+        message = str(error)
+        if not isinstance(error, CdtoolsError | OSError):
+            message = f"{type(error).__name__}: {error}. That is a fault in cdtools; -v shows where."
+        if name and not any(part and part in message for part in name.split("\t")):
+            message = f"{name.replace(chr(9), ' and ')}: {message}"
+        log.error("%s", message, exc_info=self.console.verbose and not isinstance(error, CdtoolsError) and error)
+        self.status = FAILED
 
     def write(self, text: str) -> None:
         sys.stdout.buffer.write(os.fsencode(text))
         sys.stdout.buffer.flush()
 
-    def print_path(self, path: os.PathLike[str]) -> None:
-        text = os.fspath(path)
-        # So that the next program does not take it for a flag.
-        self.write("./" * text.startswith("-") + text + ("\0" if self.console.null else "\n"))
+    def print_path(self, *paths: str | os.PathLike[str]) -> None:
+        """One line. A leading dash is hidden, so that the next program does not take the path for a flag."""
+        texts = [os.fspath(path) for path in paths]
+        line = "\t".join("./" * text.startswith("-") + text for text in texts)
+        self.write(line + ("\0" if self.console.null else "\n"))
 
 
 @contextmanager
 def session(context: typer.Context, console: Console) -> Iterator[Session]:
-    from cdtools.survey.blocks import execution
-
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(context.command_path))
     logging.basicConfig(handlers=[handler], level=logging.WARNING if console.verbose else logging.CRITICAL, force=True)
     logging.captureWarnings(True)
     log.setLevel(logging.INFO if console.verbose else logging.ERROR if console.quiet else logging.WARNING)
     run = Session(context, console)
+    progress = sys.stderr.isatty() and not console.quiet
     try:
-        with execution(console.threads, progress=sys.stderr.isatty() and not console.quiet), run.job():
+        with execution(console.threads, progress=progress, jobs=console.jobs, scheduler=console.scheduler), run.job():
             yield run
     except UsageError as error:
         log.error("%s", error)

@@ -1,12 +1,14 @@
 """The block runner: all windowing, threading and progress."""
 
-import os
+import inspect
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from contextvars import ContextVar, copy_context
+from contextlib import AbstractContextManager, contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 import cv2
@@ -14,40 +16,15 @@ import numpy as np
 from rasterio.windows import Window
 
 from cdtools.survey import gdal
+from cdtools.survey.execution import Workers, current, thread_count
+from cdtools.survey.execution import execution as execution
 from cdtools.survey.grid import Grid
 
 T = TypeVar("T")
 Item = TypeVar("Item")
 
 TILE_CELLS = 256
-_MAX_DEFAULT_THREADS = 8  # each holds a block, so this bounds memory on large machines
-
-
-@dataclass(frozen=True)
-class _Execution:
-    threads: int | None = None
-    block_cells: int = 4 * TILE_CELLS
-    progress: bool = False
-
-
-_execution: ContextVar[_Execution] = ContextVar("execution", default=_Execution())  # noqa: B039 (frozen)
-
-
-@contextmanager
-def execution(
-    threads: int | None = None, block_cells: int = _Execution.block_cells, progress: bool = False
-) -> Iterator[None]:
-    """Set how the work inside the `with` block is run. Results do not depend on it."""
-    token = _execution.set(_Execution(threads, block_cells, progress))
-    try:
-        yield
-    finally:
-        _execution.reset(token)
-
-
-def thread_count() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return _execution.get().threads or min(cores, _MAX_DEFAULT_THREADS)
+_configuring = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -66,7 +43,7 @@ class Block:
 
 def split(grid: Grid, margin: int = 0, scale: float = 1.0) -> list[Block]:
     """Cut a grid into blocks, row by row. `scale` multiplies their usual side."""
-    side = max(16, round(_execution.get().block_cells * scale))
+    side = max(16, round(current().block_cells * scale))
     if side > TILE_CELLS:
         side -= side % TILE_CELLS
     windows = (
@@ -80,34 +57,57 @@ def split(grid: Grid, margin: int = 0, scale: float = 1.0) -> list[Block]:
 def run_blocks(
     grid: Grid, work: Callable[[Block], T], label: str, margin: int = 0, scale: float = 1.0
 ) -> Iterator[tuple[Block, T]]:
-    """Do some work on each block of a grid, and yield the results in order."""
-    return run_each(split(grid, margin, scale), work, label)
+    """Do some work on each block of a grid, and yield the results in order.
+
+    With a scheduler, work that is a method goes to the cluster, so its object must be picklable. A plain function
+    stays here: those that do little but read would gain nothing by the journey.
+    """
+    blocks = split(grid, margin, scale)
+    if (address := current().scheduler) and inspect.ismethod(work):
+        from cdtools.survey import cluster
+
+        return _in_order(blocks, cluster.workers(partial(_task, work), address), label)
+    return run_each(blocks, work, label)
 
 
 def run_each(items: list[Item], work: Callable[[Item], T], label: str) -> Iterator[tuple[Item, T]]:
-    """Do some work on each item in threads, with only a few results waiting at any time."""
-    cv2.setNumThreads(1)  # the blocks already fill the cores
-    threads = thread_count()
+    """Do some work on each item in threads, and yield the results in order."""
+    return _in_order(items, _threads(work), label)
 
-    def task(item: Item) -> T:
-        with gdal.environment():
-            return work(item)
 
-    pool = ThreadPoolExecutor(threads)
-    waiting: deque[Future[T]] = deque()
+def _in_order(items: list[Item], pool: AbstractContextManager[Workers], label: str) -> Iterator[tuple[Item, T]]:
+    """With only a few results waiting at any time."""
+    waiting: deque[Future] = deque()
     submitted = 0
-    try:
+    with pool as workers:
         for item in with_progress(items, label):
-            while submitted < len(items) and len(waiting) <= threads + 1:
-                waiting.append(pool.submit(copy_context().run, task, items[submitted]))
+            room = workers.room()
+            while submitted < len(items) and len(waiting) < room:
+                waiting.append(workers.submit(items[submitted]))
                 submitted += 1
-            yield item, waiting.popleft().result()
+            yield item, workers.result(waiting.popleft())
+
+
+@contextmanager
+def _threads(work: Callable[[Item], T]) -> Iterator[Workers]:
+    count = thread_count()
+    pool = ThreadPoolExecutor(count)
+    try:
+        yield Workers(lambda item: pool.submit(copy_context().run, _task, work, item), Future.result, lambda: count + 2)
     finally:
         pool.shutdown(cancel_futures=True)
 
 
+def _task(work: Callable[[Item], T], item: Item) -> T:
+    with _configuring:  # OpenCV cannot be set from two threads at once
+        if cv2.getNumThreads() != 1:
+            cv2.setNumThreads(1)  # the blocks already fill the cores
+    with gdal.environment():
+        return work(item)
+
+
 def with_progress(items: Iterable[Item], label: str) -> Iterable[Item]:
-    if not _execution.get().progress:
+    if not current().progress:
         return items
     from tqdm import tqdm
 
