@@ -1,0 +1,152 @@
+"""Processes and a real Dask cluster on loopback give what one process gives."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+from affine import Affine
+from pytest import approx
+from scenes import EXPECTED, TRANSFORM, load, run, save, street
+
+import cdtools
+from cdtools.survey import processes
+from cdtools.survey.batch import run_batch
+from cdtools.survey.layer import Layer
+
+# Each worker notes the items that it starts. The first to start a second one kills itself.
+SABOTEUR = """
+import os, signal
+from distributed import WorkerPlugin
+
+class Saboteur(WorkerPlugin):
+    def transition(self, key, start, finish, **_):
+        if finish == "executing" and key.startswith("perform"):
+            with open("started", "a+") as file:
+                print(os.getpid(), file=file, flush=True)
+                file.seek(0)
+                if file.read().split().count(str(os.getpid())) < 2:
+                    return
+            try:
+                os.mkdir("killed")
+            except FileExistsError:
+                return
+            os.kill(os.getpid(), signal.SIGKILL)
+
+async def dask_setup(worker):
+    await worker.plugin_add(Saboteur(), name="saboteur")
+"""
+
+
+def dask(stack, folder, *arguments):
+    local = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    command = [sys.executable, "-m", "dask", *map(str, arguments), *local]
+    process = stack.enter_context(subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL))
+    stack.callback(process.kill)
+    return process
+
+
+@pytest.fixture(scope="module")
+def scheduler(tmp_path_factory):
+    distributed = pytest.importorskip("distributed")
+    folder = tmp_path_factory.mktemp("scheduler")
+    with ExitStack() as stack:
+        dask(stack, folder, "scheduler", "--port", 0, "--scheduler-file", "address.json")
+        yield stack.enter_context(distributed.Client(scheduler_file=folder / "address.json", set_as_default=False))
+
+
+@pytest.fixture
+def cluster(scheduler, tmp_path_factory):
+    """The address of two workers, which do not start in the tests' folder. One must have been killed by the end."""
+    folder, address = tmp_path_factory.mktemp("workers"), scheduler.scheduler.address
+    (folder / "saboteur.py").write_text(SABOTEUR)
+    options = ("--nthreads", 1, "--no-nanny", "--preload", "saboteur.py", "--local-directory", folder)
+    with ExitStack() as stack:
+        workers = [dask(stack, folder, "worker", address, *options) for _ in range(2)]
+        scheduler.wait_for_workers(2, timeout=300)
+        yield address
+        assert {worker.poll() for worker in workers} == {None, -signal.SIGKILL}
+        assert set(map(int, (folder / "started").read_text().split())) == {worker.pid for worker in workers}
+
+
+def archive(folder):
+    before, after = street()
+    for number in range(4):
+        before.save(folder / f"site{number}" / "2023")
+        after.with_building(40, 30, 8 + number, 8).save(folder / f"site{number}" / "2025", off=(number / 2, 0))
+    (folder / "site1/2025/dsm.tif").write_text("not a raster")
+
+
+def assert_same(result, expected):
+    result, expected = cdtools.Result(result), cdtools.Result(expected)
+    assert np.array_equal(load(result.path), load(expected.path))
+    assert result.changes == expected.changes and result.summary["warnings"] == expected.summary["warnings"]
+
+
+def test_a_mosaic_on_a_cluster_that_loses_a_worker(tmp_path, monkeypatch, cluster):
+    monkeypatch.chdir(tmp_path)
+    for date, town in zip(("2023", "2025"), street(), strict=True):
+        for col in (0, 160):  # the cut goes through the raised building, and so does a block's edge
+            save(
+                tmp_path / date / f"dsm_{col}.tif", town.dsm[:, col : col + 160], TRANSFORM @ Affine.translation(col, 0)
+            )
+    with cdtools.execution(block_cells=80):
+        alone = cdtools.detect("2023", "2025", "alone")
+    with cdtools.execution(block_cells=80, scheduler=cluster):
+        shared = cdtools.detect("2023", "2025", "shared")
+    assert_same(shared.path, alone.path)
+    areas = sorted((change.kind, change.area_m2) for change in shared.changes)
+    assert areas == [(kind, approx(area, rel=0.15)) for kind, (area, *_) in sorted(EXPECTED.items())]
+
+
+def test_an_archive_in_processes_and_on_a_cluster_that_loses_a_worker(tmp_path, cluster):
+    archive(tmp_path / "archive")
+    good = [f"site{number}/2023_2025/change.tif" for number in (0, 2, 3)]
+    ways = {"alone": (), "processes": ("--jobs", 2), "cluster": ("--scheduler", cluster)}
+    said = []
+    for way, flags in ways.items():
+        done = run("update", "archive", "-o", way, "--settle", 0, "--model", "rules", *flags, cwd=tmp_path)
+        assert (done.returncode, sorted(done.stdout.split())) == (1, [f"{way}/{path}" for path in good])
+        said.append(sorted(done.stderr.replace(f"{way}/", "").splitlines()))
+        for path in good:
+            assert_same(tmp_path / way / path, tmp_path / "alone" / path)
+    assert said[0] == said[1] == said[2] and "archive/site1/2025/dsm.tif is not a readable raster" in said[0][0]
+    assert json.loads((tmp_path / "cluster/site3/2023_2025/summary.json").read_bytes())["count"] == 5
+
+
+def test_a_process_that_dies_fails_only_its_own_job():
+    outcomes = {}
+    with cdtools.execution(jobs=2):
+        # Those that are ignored by default do nothing.
+        for number, result in run_batch([signal.SIGKILL, signal.SIGCHLD, signal.SIGWINCH, -1], signal.raise_signal):
+            try:
+                outcomes[number] = result()
+            except (cdtools.CdtoolsError, OSError) as error:
+                outcomes[number] = str(error)
+    assert "ended with signal 9" in outcomes.pop(signal.SIGKILL) and "Invalid argument" in outcomes.pop(-1)
+    assert outcomes == {signal.SIGCHLD: None, signal.SIGWINCH: None}
+
+
+def test_a_worker_says_which_file_it_cannot_see(tmp_path):
+    layer = Layer((str(save(tmp_path / "dsm.tif", street()[0].dsm)),))
+    grid = layer.grid
+    os.remove(tmp_path / "dsm.tif")
+    with processes.workers(layer.read, 1) as workers, pytest.raises(cdtools.InputError, match=r"cannot see .*dsm\.tif"):
+        workers.result(workers.submit(grid))
+
+
+def test_a_scheduler_that_does_not_answer_is_one_message(tmp_path, surveys):
+    pytest.importorskip("distributed")
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = "tcp://{}:{}".format(*closed.getsockname())
+        quickly = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "200ms"}
+        done = run("predict", *surveys, "-o", tmp_path / "out", "--scheduler", address, env=quickly)
+    [line] = done.stderr.splitlines()
+    assert done.returncode == 1 and f"No Dask scheduler answers at {address}" in line
+    assert not (tmp_path / "out").exists()
