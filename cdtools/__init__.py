@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from cdtools.stages.candidates import ndvi_mask
     from cdtools.stages.changes import Change
     from cdtools.stages.difference import dndsm
+    from cdtools.stages.export import export
     from cdtools.stages.morphology import refine
     from cdtools.stages.predict import predict
     from cdtools.stages.roofs import roofs
@@ -54,6 +55,7 @@ _HOMES = {
     "dndsm": "stages.difference",
     "refine": "stages.morphology",
     "predict": "stages.predict",
+    "export": "stages.export",
     "roofs": "stages.roofs",
     "vectorize": "stages.vectorize",
     "execution": "survey.blocks",

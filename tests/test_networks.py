@@ -109,7 +109,7 @@ def test_a_missing_gpu_is_an_error_only_if_it_was_asked_for():
 
 
 def test_core_imports_without_rasterio():
-    script = "import sys, cdtools.core.tracing, cdtools.core.gpu, cdtools.core.tiling, cdtools.core.depth; assert 'rasterio' not in sys.modules"
+    script = "import sys; from cdtools.core import depth, gpu, tiling, timing; assert 'rasterio' not in sys.modules"
     subprocess.run([sys.executable, "-c", script], check=True)
 
 

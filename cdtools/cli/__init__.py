@@ -26,21 +26,11 @@ _COMMANDS = (
     "info",
     "simulate",
     "train",
+    "export",
     "demo",
+    "shell_init",
 )
-_BENCHMARKS = ("robustness", "ablation", "uncertainty")
-
-
-def _group(help_: str) -> typer.Typer:
-    # Plain help: drawing it with rich would double the time that it takes to appear.
-    return typer.Typer(
-        help=help_,
-        no_args_is_help=True,
-        add_completion=False,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    )
+_BENCHMARKS = ("networks", "robustness", "ablation", "uncertainty")
 
 
 def _show_version(wanted: bool) -> None:
@@ -54,17 +44,27 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    pass
+    """Find the buildings that changed between two surveys.
+
+    Start with `cdtools demo`.
+    """
 
 
 def application() -> typer.Typer:
-    app = _group("Find the buildings that changed between two surveys. Start with `cdtools demo`.")
+    app = typer.Typer(
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,  # drawing the help with rich would double the time that it takes to appear
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    )
     app.callback()(_root)
     for name in _COMMANDS:
         app.command(name.replace("_", "-"))(with_groups(import_module(f"cdtools.cli.{name}").command))
-    bench = _group("Measure a model on labelled data.")
+    bench, benchmarks = typer.Typer(rich_markup_mode=None), import_module("cdtools.cli.bench")
+    bench.callback(invoke_without_command=True)(with_groups(benchmarks.speed))
     for name in _BENCHMARKS:
-        bench.command(name)(with_groups(getattr(import_module("cdtools.cli.bench"), name)))
+        bench.command(name)(with_groups(getattr(benchmarks, name)))
     app.add_typer(bench, name="bench")
     return app
 

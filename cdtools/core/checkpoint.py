@@ -31,6 +31,11 @@ class Checkpoint:
     card: dict[str, Any] = field(default_factory=dict)
     calibration: tuple[float, ...] = ()  # the weights of `core.confidence`, if they were fitted
 
+    @property
+    def parameters(self) -> int:
+        learnt = (array for name, array in self.weights.items() if "running_" not in name and "num_batches" not in name)
+        return sum(array.size for array in learnt)
+
     def to_bytes(self, extra: dict[str, str] | None = None) -> bytes:
         tensors = {_WEIGHT + name: np.require(array, requirements="C") for name, array in self.weights.items()}
         tensors |= {_BLOB + name: np.frombuffer(blob, np.uint8) for name, blob in self.blobs.items()}

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from cdtools.core import features
+
 LEAST_REGIONS = 50  # to fit to
 # Unfitted, these weights give the mean probability itself.
 UNFITTED = (0.0, 1.0, 0.0, 0.0)
@@ -20,7 +22,7 @@ def evidence(probability: float, area_m2: float, rise_m: float) -> np.ndarray:
 
 
 def chance(weights: Sequence[float] | np.ndarray, evidence: np.ndarray) -> np.ndarray:
-    return 0.5 + 0.5 * np.tanh(0.5 * evidence @ weights)
+    return features.probability(evidence @ weights)
 
 
 def fit(evidence: np.ndarray, right: np.ndarray) -> tuple[float, ...]:

@@ -53,6 +53,21 @@ def scaled_depth(depth: np.ndarray) -> np.ndarray:
     return _zeroed(np.clip((depth - low) / max(high - low, 1e-6), -1, 3).astype(np.float32))[None]
 
 
+def probability(logits: np.ndarray) -> np.ndarray:
+    return 0.5 + 0.5 * np.tanh(0.5 * logits)
+
+
+def example(config: Config, side: int) -> Sample:
+    """The inputs for rough ground on which one square building appears."""
+    rng, built = np.random.default_rng(0), np.zeros((side, side), np.float32)
+    built[side // 3 : side // 2, side // 3 : side // 2] = 1
+    ground = 0.1 * rng.random((side, side), np.float32)
+    grass = np.float32([0.25, 0.35, 0.2, 0.6])[:, None, None] + ground
+    sample = {"before_dsm": ground, "after_dsm": ground + 6 * built, "before_roofs": 0 * built, "after_roofs": built}
+    sample |= {"before_image": grass, "after_image": np.where(built, np.float32(0.7), grass)}
+    return prepare(config, sample) | ({"depth": scaled_depth(sample["after_dsm"])} if config.depth else {})
+
+
 def dropout_masks(rng: np.random.Generator, count: int) -> np.ndarray:
     """The `keep` input for some passes or samples: 0 for a dropped channel, and scaled to a mean of 1."""
     return ((rng.random((count, DROPOUT_CHANNELS)) >= DROPOUT_RATE) / (1 - DROPOUT_RATE)).astype(np.float32)

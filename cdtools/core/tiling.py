@@ -86,7 +86,7 @@ class Inference:
             fed = {name: np.flip(array, axes) for name, array in batch.items()}
             outputs = run(fed if keep is None else fed | {"keep": np.tile(keep, (size, 1))})
             outputs = {name: np.flip(array, axes) for name, array in outputs.items()}
-            draw = {"probability": 0.5 + 0.5 * np.tanh(0.5 * outputs["change"][:, 0])}
+            draw = {"probability": features.probability(outputs["change"][:, 0])}
             if self.passes:
                 draw["square"] = draw["probability"] ** 2
             if "kinds" in outputs:

@@ -28,16 +28,7 @@ class _Positional(nn.Module):
 
 
 def example_inputs(config: Config, count: int = 1, cells: int | None = None) -> dict[str, torch.Tensor]:
-    """Random inputs of the right names and shapes."""
-    rng, side = np.random.default_rng(0), cells or config.tile_cells
-    sample = {
-        name: rng.random((side, side), np.float32)
-        for name in ("before_dsm", "after_dsm", "before_roofs", "after_roofs")
-    }
-    sample |= {name: rng.random((4, side, side), np.float32) for name in ("before_image", "after_image")}
-    inputs = features.prepare(config, sample)
-    if config.depth:
-        inputs["depth"] = features.scaled_depth(sample["before_dsm"])
+    inputs = features.example(config, cells or config.tile_cells)
     return {name: torch.tensor(array).repeat(count, 1, 1, 1) for name, array in inputs.items()}
 
 

@@ -105,9 +105,7 @@ class Network:
     @cached_property
     def _inference(self) -> Inference:
         asked = self._prediction
-        device = devices.choose(
-            "cpu" if (asked.device, asked.precision) == ("auto", "int8") else asked.device, self._cells
-        )
+        device = devices.choose(asked.device, 0 if asked.precision == "int8" else self._cells)
         return Inference(self._checkpoint, device, asked.flips, asked.passes, asked.precision)
 
     @cached_property

@@ -1,6 +1,6 @@
 """Run xDEM's Nuth and Kääb fit for the other benchmarks, in an environment that need not hold cdtools.
 
-    python registration_xdem.py FOLDER... [--write]
+    python registration_xdem.py FOLDER...
 
 Each folder holds before.tif and after.tif. A JSON line for each gives the shift east, north and up that
 xDEM found at its defaults, or null if it raised an error.
@@ -14,7 +14,7 @@ from pathlib import Path
 import xdem
 
 
-def register(folder: Path, write: bool) -> list[float] | None:
+def register(folder: Path) -> list[float] | None:
     before, after = xdem.DEM(folder / "before.tif"), xdem.DEM(folder / "after.tif")
     if not before.georeferenced_grid_equal(after):
         after = after.reproject(before)
@@ -23,19 +23,16 @@ def register(folder: Path, write: bool) -> list[float] | None:
         model.fit(before, after, random_state=0)
     except (ValueError, AssertionError, RuntimeError):
         return None
-    if write:
-        model.apply(after).to_file(folder / "xdem.tif")
     return model.to_matrix()[:3, 3].tolist()
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", type=Path, nargs="+")
-    parser.add_argument("--write", action="store_true", help="also write the aligned DSM")
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     for folder in args.folders:
-        print(json.dumps(register(folder, args.write)), flush=True)
+        print(json.dumps(register(folder)), flush=True)
 
 
 if __name__ == "__main__":
