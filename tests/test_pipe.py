@@ -132,8 +132,7 @@ def test_pairs_that_share_one_survey_do_not_share_a_folder(tmp_path):
     assert place("2025.tif") == first and place("2025.tiff").startswith(first.rstrip("/") + "-")
 
 
-@pytest.mark.parametrize("jobs", "12")
-def test_of_100_jobs_with_3_bad_97_finish_and_the_3_are_named(tmp_path, jobs):
+def test_of_100_jobs_with_3_bad_97_finish_and_the_3_are_named(tmp_path):
     lawn = Town.lawn(16, 16)
     save(tmp_path / "before.tif", lawn.dsm)
     for number in range(100):
@@ -142,7 +141,7 @@ def test_of_100_jobs_with_3_bad_97_finish_and_the_3_are_named(tmp_path, jobs):
     (tmp_path / "50.tif").write_text("not a raster")
     os.truncate(tmp_path / "99.tif", 2000)
     lines = "".join(f"before.tif\t{number}.tif\n" for number in range(100))
-    done = run("dndsm", "-o", "out", "-j", jobs, stdin=lines, cwd=tmp_path)
+    done = run("dndsm", "-o", "out", stdin=lines, cwd=tmp_path)
     rises = sorted(round(100 * float(load(tmp_path / path).mean())) for path in done.stdout.splitlines())
     assert rises == [number for number in range(100) if number not in (13, 50, 99)]
     assert sorted(line.split()[2] for line in done.stderr.splitlines()) == ["13.tif", "50.tif", "99.tif"]

@@ -5,9 +5,11 @@ import json
 import os
 import shutil
 import signal
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import pytest
 import rasterio.shutil
@@ -201,6 +203,16 @@ def test_the_history_is_in_one_crs(north):
     update()
     centres = shapely.centroid(shapely.from_wkb(raw.read("results/north/history.gpkg", layer="changes")[2]))
     assert (shapely.get_coordinates(centres) - (WEST, NORTH)).ravel() == approx([15, -14, 42.5, -30], abs=0.3)
+
+
+def test_an_inspectors_corrections_are_kept_and_reach_the_history(north):
+    update()
+    with closing(sqlite3.connect("results/north/2023_2024/changes.gpkg")) as database, database:
+        database.execute("DELETE FROM changes")
+    assert update() == [] and history("first_seen") == [("2025",)]
+    OLD.with_building(10, 10, 12, 8, 6).save(north / "2024")
+    with pytest.raises(cdtools.CdtoolsError, match=r"2023_2024/changes\.gpkg has been edited"):
+        update()
 
 
 def test_a_bad_survey_stops_no_other_pair_and_leaves_the_history_until_mended(tmp_path, north):

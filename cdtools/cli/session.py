@@ -68,7 +68,9 @@ class Session:
 def session(context: typer.Context, console: Console) -> Iterator[Session]:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(context.command_path))
-    logging.basicConfig(handlers=[handler], level=logging.WARNING if console.verbose else logging.CRITICAL, force=True)
+    if not console.verbose:  # some libraries, such as Dask, set their own levels
+        handler.addFilter(logging.Filter(log.name))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.captureWarnings(True)
     log.setLevel(logging.INFO if console.verbose else logging.ERROR if console.quiet else logging.WARNING)
     run = Session(context, console)
