@@ -2,7 +2,8 @@
 
 import cmath
 import math
-from itertools import pairwise
+from functools import lru_cache
+from itertools import count, pairwise
 from typing import NamedTuple
 
 import cv2
@@ -29,35 +30,31 @@ class _Line(NamedTuple):
 
 def outline(region: Region, grid: Grid, smallest_hole_m2: float) -> shapely.Polygon:
     """In the coordinates that the grid's files carry."""
-    parts = [_traced(patch) for patch in region.patches]
-    traced = parts[0] if len(parts) == 1 else _largest(shapely.union_all([shapely.make_valid(part) for part in parts]))
-    holes = [
-        ring
-        for ring in traced.interiors
-        if shapely.Polygon(ring).area * grid.cell_area_m2 >= max(smallest_hole_m2, 1e-9)
-    ]
-    rings = [_moved(shapely.get_coordinates(ring) @ [1, 1j], grid.to_metres) for ring in (traced.exterior, *holes)]
-    exact = _polygon(rings)
-    tolerance_m = _TOLERANCE_CELLS * grid.cell_m
-    straight = _polygon([straightened(ring, tolerance_m) for ring in rings])
-    if not straight.is_valid or abs(straight.area - exact.area) > _AREA_DRIFT * exact.area:
-        straight = _largest(shapely.make_valid(shapely.simplify(exact, tolerance_m / 3)))
-    to_file = grid.file_transform @ ~grid.to_metres
-    return shapely.transform(straight, lambda xy: np.column_stack(to_file @ tuple(xy.T)))
+    shell, *holes = (_moved(ring, grid.to_metres) for ring in _rings(region))
+    exact = [shell, *(ring for ring in holes if _area([ring]) >= max(smallest_hole_m2, 1e-9))]
+    tolerance_m, area_m2 = _TOLERANCE_CELLS * grid.cell_m, _area(exact)
+    straight = [straightened(ring, tolerance_m) for ring in exact]
+    to_file = _metres_to_file(grid.to_metres, grid.file_transform)
+    polygon = _polygon([_moved(ring, to_file) for ring in straight])
+    if polygon.is_valid and abs(_area(straight) - area_m2) <= _AREA_DRIFT * area_m2:
+        return polygon
+    plain = _largest(shapely.make_valid(shapely.simplify(_polygon(exact), tolerance_m / 3)))
+    return _polygon([_moved(ring, to_file) for ring in _rings_of(plain)])
 
 
 def straightened(ring: np.ndarray, tolerance_m: float) -> np.ndarray:
     """A closed ring of x + iy, with a line fitted to each of its sides and corners where they meet."""
-    points = np.column_stack([ring.real - ring[0].real, ring.imag - ring[0].imag])[:-1].astype(np.float32)
-    place = {point: index for index, point in enumerate(map(tuple, points.tolist()))}
-    corners = sorted({place[tuple(point)] for point in cv2.approxPolyDP(points, tolerance_m, True)[:, 0].tolist()})
+    points = (ring[:-1] - ring[0]).astype(np.complex64)
+    place = dict(zip(points.tolist(), count()))
+    kept = cv2.approxPolyDP(points[:, None].view(np.float32), tolerance_m, True)
+    corners = sorted({place[point] for point in kept.view(np.complex64).ravel().tolist()})
     if len(corners) < 3:
         return ring
     # Running sums along the ring, twice round, give the middle of any stretch of it.
     twice = np.concatenate([ring[:-1], ring])
-    lengths = np.abs(np.diff(twice))
-    run = np.append(0, np.cumsum(lengths)).tolist()
-    moment = np.append(0, np.cumsum(lengths * (twice[1:] + twice[:-1]) / 2)).tolist()
+    lengths = np.abs(twice[1:] - twice[:-1])
+    run = [0, *lengths.cumsum().tolist()]
+    moment = [0, *(lengths * (twice[1:] + twice[:-1]) / 2).cumsum().tolist()]
     at = twice.tolist()
 
     def middle(start: float, end: float) -> complex:
@@ -96,27 +93,45 @@ def _corner(first: _Line, second: _Line, tolerance_m: float) -> list[complex]:
     return [] if abs(first.way - second.way) < 1e-6 else [(feet[0] + feet[1]) / 2]
 
 
-def _traced(patch: Patch) -> shapely.Polygon:
+def _rings(region: Region) -> list[np.ndarray]:
+    """The shell and then the holes. Rings stay arrays for as long as they can, since making a polygon is slow."""
+    if len(region.patches) == 1:
+        return _traced(region.patches[0])
+    parts = [shapely.make_valid(_polygon(_traced(patch))) for patch in region.patches]
+    return _rings_of(_largest(shapely.union_all(parts)))
+
+
+def _traced(patch: Patch) -> list[np.ndarray]:
     """Along the edges of the cells, by tracing a lattice of half cells on which their corners are points."""
     row, col, height, width = patch.box
     lattice = np.zeros((2 * height + 1, 2 * width + 1), np.uint8)
     lattice[1::2, 1::2] = patch.mask
-    contours, nesting = cv2.findContours(
-        cv2.dilate(lattice, np.ones((3, 3), np.uint8)), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE
-    )
-    rings = [contour[:, 0] / 2 + (col, row) for contour in contours]
-    outer = int(np.argmin(nesting[0, :, 3]))
-    return shapely.Polygon(rings[outer], [ring for index, ring in enumerate(rings) if index != outer])
+    contours, nesting = cv2.findContours(cv2.dilate(lattice, None), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE)
+    rings = [(np.concatenate([ring, ring[:1]]) / 2).view(complex).ravel() + complex(col, row) for ring in contours]
+    return [rings.pop(nesting[0, :, 3].argmin()), *rings]
 
 
-def _moved(ring: np.ndarray, transform: Affine) -> np.ndarray:
-    x, y = transform @ (ring.real, ring.imag)
-    return x + 1j * y
+def _area(rings: list[np.ndarray]) -> float:
+    shell, *holes = (abs(np.vdot(ring[:-1] - ring[0], ring[1:] - ring[0]).imag) / 2 for ring in rings)
+    return shell - sum(holes)
+
+
+@lru_cache(maxsize=1)
+def _metres_to_file(to_metres: Affine, to_file: Affine) -> Affine:
+    return to_file @ ~to_metres
+
+
+def _moved(ring: np.ndarray, t: Affine) -> np.ndarray:
+    return ring.real * complex(t.a, t.d) + ring.imag * complex(t.b, t.e) + complex(t.c, t.f)
 
 
 def _polygon(rings: list[np.ndarray]) -> shapely.Polygon:
-    shell, *holes = (np.column_stack([ring.real, ring.imag]) for ring in rings)
-    return shapely.Polygon(shell, holes)
+    shell, *holes = (shapely.linearrings(ring[:, None].view(float)) for ring in rings)
+    return shapely.polygons(shell, holes or None)
+
+
+def _rings_of(polygon: shapely.Polygon) -> list[np.ndarray]:
+    return [shapely.get_coordinates(ring) @ [1, 1j] for ring in shapely.get_rings(polygon)]
 
 
 def _largest(geometry: shapely.Geometry) -> shapely.Polygon:
