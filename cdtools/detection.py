@@ -6,16 +6,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from cdtools.kinds import CHANGES
 from cdtools.register import Registration, fit
+from cdtools.report import stage as report
+from cdtools.report.content import Content
+from cdtools.report.gallery import Gallery, Painter
+from cdtools.report.origins import survey_names
 from cdtools.settings import Alignment, Extras, PathArg, Prediction, Reading, Writing
-from cdtools.stages import changes
+from cdtools.stages import changes, listing
 from cdtools.stages.align import alignment_inputs
 from cdtools.stages.changes import Change
-from cdtools.stages.predict import NAME, Outcome, Predictor
+from cdtools.stages.listing import Lister
+from cdtools.stages.predict import NAME, Predictor
+from cdtools.stages.summary import summarised
 from cdtools.survey.job import Job, companion, destination, running
 from cdtools.survey.pair import open_pair
-from cdtools.survey.records import Record
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,7 @@ class Result:
 
     @cached_property
     def changes(self) -> list[Change]:
-        return changes.read(self.file("changes.gpkg"))
+        return changes.read(self.file(listing.NAME))
 
     @cached_property
     def summary(self) -> dict[str, Any]:
@@ -54,60 +58,55 @@ def detect(
     extras: Extras = Extras(),
     alignment: Alignment = Alignment(),
     register: bool = True,
+    footprints: PathArg | None = None,
     reading: Reading = Reading(),
     writing: Writing = Writing(),
 ) -> Result:
-    """Find the buildings that changed between two surveys. `model` is short for `Prediction(model=...)`."""
+    """Find the buildings that changed between two surveys.
+
+    `model` is short for `Prediction(model=...)`. `footprints` is a building register to join the changes to.
+    """
     prediction = replace(prediction, model=model or prediction.model)
     result = Result(destination(output, NAME))
     pair = open_pair(before, after, reading)
     pair.overlap(alignment.max_shift_m * register)
     predictor = Predictor(pair, result.path, prediction, extras)
-    work_list, summary, report = map(result.file, ("changes.gpkg", "summary.json", "registration.json"))
+    lister = Lister(result.file(listing.NAME), result.file(listing.LACKING), footprints, pair.before.main.grid)
+    summary_file, fit_file, page, picture = map(
+        result.file, ("summary.json", "registration.json", report.PAGE, report.PICTURE)
+    )
     settings, files = alignment_inputs(alignment)
-    settings |= predictor.settings | {"register": register}
+    results = [*predictor.targets, *lister.targets, summary_file, fit_file]
     job = Job(
         "detect",
-        [*predictor.targets, work_list, summary, report],
+        [*results, page, picture],
         writing,
-        settings,
+        settings | predictor.settings | lister.settings | {"register": register},
         pair.layers,
-        [*files, *predictor.model.files],
-        predictor.unwanted,
+        [*files, *predictor.model.files, *lister.files],
+        [*predictor.unwanted, *lister.unwanted],
     )
-    if job.is_done():
+    # `report` may have made the page again, with an inspector's notes. That is no reason to judge the surveys again.
+    if replace(job, targets=results).is_done():
+        if not (page.exists() and picture.exists()):
+            report.write_report(result.path, page, writing=writing)
         return result
 
     with job.outputs() as outputs:
+        lister.check()
         registration = fit(pair, alignment) if register else Registration.skipped(pair)
         pair = registration.apply(pair) if register else pair
         outputs.pass_on(pair)
-        outcome = predictor.run(outputs, pair)
-        found = changes.describe(outcome.findings, outcome.judge.grid, prediction.min_area_m2)
-        changes.write(outputs, work_list, outcome.judge.grid, found)
-        outputs.json(report, registration.to_json())
-        outputs.json(
-            summary, _summary(found, outcome) | {"registration": registration.status, "warnings": outputs.warnings}
+        outcome = predictor.run(outputs, pair, watch=Painter(pair, pair.grid).watch)
+        grid = outcome.judge.grid
+        found = lister.run(outputs, changes.describe(outcome.findings, grid, prediction.min_area_m2))
+        summary = summarised(
+            found, pair.before.main.grid, outcome.known_cells * grid.cell_area_m2, predictor.model.name
         )
+        summary |= {"registration": registration.status, "warnings": outputs.warnings}
+        outputs.json(fit_file, registration.to_json())
+        outputs.json(summary_file, summary)
+        gallery = Gallery.of(grid, [pictures for _, pictures in outcome.watched])
+        content = Content(found, gallery, summary, registration.to_json(), survey_names(outputs.header))
+        report.write(outputs, page, picture, content)
     return result
-
-
-def _summary(found: list[Change], outcome: Outcome) -> Record:
-    def totals(some: list[Change]) -> Record:
-        volumes = [change.volume_change_m3 for change in some if change.volume_change_m3 is not None]
-        return {
-            "count": len(some),
-            "area_m2": round(sum(change.area_m2 for change in some), 1),
-            "volume_change_m3": round(sum(volumes), 1) if volumes or not some else None,
-        }
-
-    judge = outcome.judge
-    whole = judge.pair.before.main.grid
-    compared_m2 = outcome.known_cells * judge.grid.cell_area_m2
-    return totals(found) | {
-        "kinds": {kind.label: totals([change for change in found if change.kind == kind.label]) for kind in CHANGES},
-        "compared_area_m2": round(compared_m2, 1),
-        "unknown_share": round(max(0.0, 1 - compared_m2 / (whole.width * whole.height * whole.cell_area_m2)), 4),
-        "coordinates": "map" if whole.georeferenced else "pixels",
-        "model": judge.model.name,
-    }

@@ -41,5 +41,5 @@ def command(
         run.write(
             f"Against the simulated truth ({scores['objects_true']} changes): object F1 {scores['object_f1']:.2f}, "
             f"pixel F1 {scores['f1']:.2f}. Real surveys are harder.\n"
-            f"Open {done.result.file('changes.gpkg')} and {done.result.path} in QGIS.\n"
+            f"Open {done.result.file('report.html')} in a browser, or {done.result.file('changes.gpkg')} in QGIS.\n"
         )

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 import cdtools
-from cdtools.cli.options import Console, Output, Surveys
+from cdtools.cli.options import Console, Only, Output, Surveys
 from cdtools.cli.pipe import for_each
-from cdtools.settings import Alignment, Extras, Prediction, Reading, Writing
+from cdtools.settings import Alignment, Extras, Prediction, Reading, Simulation, Writing
 
 
 def command(
@@ -18,6 +18,7 @@ def command(
     output: Output = None,
     prediction: Prediction,
     extras: Extras,
+    joining: Annotated[Simulation, Only("footprints")],
     register: Annotated[bool, typer.Option("--register/--no-register", help="Whether to align AFTER first.")] = True,
     alignment: Alignment,
     reading: Reading,
@@ -26,7 +27,7 @@ def command(
 ) -> None:
     """Find the changed buildings: the whole job.
 
-    Writes change.tif, changes.gpkg, summary.json and registration.json.
+    Writes change.tif, changes.gpkg, summary.json, registration.json, report.html and overview.png.
 
     \b
     Example:
@@ -36,6 +37,7 @@ def command(
         cdtools.detect,
         prediction=prediction,
         extras=extras,
+        footprints=joining.footprints,
         alignment=alignment,
         register=register,
         reading=reading,

@@ -15,6 +15,8 @@ def command(
 ) -> None:
     """Show a result as a map and a work list, in one HTML file.
 
+    Takes a class raster, a work list, or a folder that holds them. Writes report.html and overview.png.
+
     \b
     Example:
       cdtools report out/changes.gpkg

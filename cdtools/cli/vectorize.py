@@ -8,7 +8,7 @@ import typer
 import cdtools
 from cdtools.cli.options import Console, Files, OneRaster, Only, Output
 from cdtools.cli.pipe import for_each
-from cdtools.settings import Prediction, Writing
+from cdtools.settings import Prediction, Simulation, Writing
 
 
 def command(
@@ -17,6 +17,7 @@ def command(
     files: Files = None,
     output: Output = None,
     prediction: Annotated[Prediction, Only("min_area_m2")],
+    joining: Annotated[Simulation, Only("footprints")],
     reading: OneRaster,
     writing: Writing,
     console: Console,
@@ -29,5 +30,11 @@ def command(
     Example:
       cdtools vectorize out/change.tif -o changes.csv
     """
-    stage = partial(cdtools.vectorize, min_area_m2=prediction.min_area_m2, reading=reading, writing=writing)
+    stage = partial(
+        cdtools.vectorize,
+        min_area_m2=prediction.min_area_m2,
+        footprints=joining.footprints,
+        reading=reading,
+        writing=writing,
+    )
     for_each(context, console, files, output, (1,), stage)

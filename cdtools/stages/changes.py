@@ -2,13 +2,16 @@
 
 import json
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 import shapely
+from rasterio.crs import CRS
 
+from cdtools.errors import InputError
 from cdtools.kinds import Kind
 from cdtools.settings import CELL_SIZE_M, MIN_AREA_M2
 from cdtools.stages import heights
@@ -26,7 +29,10 @@ _SAME_CELL = 0.25  # cells within this share of each other's size are not worth 
 
 @dataclass(frozen=True)
 class Change:
-    """One changed building. Heights are above the ground; what could not be measured is None."""
+    """One changed building. Heights are above the ground; what could not be measured is None.
+
+    `attributes` are the work list's other fields: those of a building register, or an inspector's notes.
+    """
 
     id: int
     kind: str
@@ -37,9 +43,41 @@ class Change:
     volume_change_m3: float | None
     confidence: float | None
     geometry: shapely.Polygon
+    attributes: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
 
-FIELDS = [field.name for field in fields(Change)][:-1]
+FIELDS = [each.name for each in fields(Change)][:-2]
+_TYPES = {"id": np.int32, "kind": object}
+
+
+@dataclass(frozen=True)
+class WorkList:
+    """Changes as a table: the columns of FIELDS, then any others."""
+
+    polygons: np.ndarray
+    columns: vectors.Columns
+
+    @classmethod
+    def of(cls, changes: Sequence[Change]) -> Self:
+        columns = {
+            name: np.array([getattr(each, name) for each in changes], _TYPES.get(name, float)) for name in FIELDS
+        }
+        return cls(np.array([change.geometry for change in changes], object), columns)
+
+    @classmethod
+    def read(cls, path: Path, crs: CRS | None = None) -> Self:
+        polygons, columns = vectors.Polygons(str(path), crs).table
+        if lacking := [name for name in FIELDS if name not in columns]:
+            raise InputError(f"{path} is not a work list, as `vectorize` writes: it has no field {lacking[0]}.")
+        if path.suffix.lower() == ".csv":
+            columns = {name: column for name, column in columns.items() if name not in ("x", "y", "WKT")}
+        for name in FIELDS:
+            if name != "kind" and columns[name].dtype == object:  # from CSV, or all null in GeoJSON
+                columns[name] = np.array([value or "nan" for value in columns[name]], _TYPES.get(name, float))
+        return cls(polygons, columns)
+
+    def where(self, chosen: np.ndarray) -> Self:
+        return type(self)(self.polygons[chosen], {name: column[chosen] for name, column in self.columns.items()})
 
 
 @dataclass(frozen=True)
@@ -56,9 +94,12 @@ def near(grid: Grid, cell_m: float) -> bool:
 
 
 def region_grid(grid: Grid, min_area_m2: float) -> Grid:
-    """Where regions are found and outlined: the grid itself, unless it is far finer than they need."""
+    """Where regions are found and outlined: the grid itself, unless it is far finer than they need.
+
+    Results in pixels stay on the pixels, which are their only coordinates.
+    """
     cell_m = CELL_SIZE_M * min(1.0, math.sqrt(min_area_m2 / MIN_AREA_M2))
-    return grid.with_cell(cell_m) if grid.cell_m < cell_m and not near(grid, cell_m) else grid
+    return grid.with_cell(cell_m) if grid.georeferenced and grid.cell_m < cell_m and not near(grid, cell_m) else grid
 
 
 def by_direction(marked: np.ndarray, rise: np.ndarray) -> np.ndarray:
@@ -94,16 +135,27 @@ def describe(findings: Sequence[Finding], grid: Grid, min_area_m2: float) -> lis
     return changes
 
 
-def write(outputs: Outputs, target: Path, grid: Grid, changes: Sequence[Change]) -> None:
-    types = {"id": np.int32, "kind": object}
-    columns = {name: np.array([getattr(change, name) for change in changes], types.get(name, float)) for name in FIELDS}
-    vectors.write(outputs, target, grid.crs, np.array([change.geometry for change in changes], object), columns)
+def write(
+    outputs: Outputs,
+    target: Path,
+    grid: Grid,
+    changes: Sequence[Change],
+    join: Callable[[WorkList], vectors.Columns] | None = None,
+) -> WorkList:
+    table = WorkList.of(changes)
+    table.columns.update(join(table) if join else {})
+    vectors.write(outputs, target, grid.crs, table.polygons, table.columns)
+    return table
 
 
 def read(path: Path) -> list[Change]:
-    polygons, columns = vectors.Polygons(str(path), None).table
-    rows = zip(*(columns[name].tolist() for name in FIELDS), polygons, strict=True)
-    return [Change(*(value if value == value else None for value in row)) for row in rows]  # type: ignore[arg-type]
+    table = WorkList.read(path)
+    rows = zip(*map(vectors.plain, table.columns.values()), strict=True)
+    records = (dict(zip(table.columns, row, strict=True)) for row in rows)
+    return [
+        Change(**{name: record.pop(name) for name in FIELDS}, geometry=polygon, attributes=record)
+        for record, polygon in zip(records, table.polygons, strict=True)
+    ]
 
 
 def key(region: Region) -> str:

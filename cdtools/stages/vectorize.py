@@ -1,6 +1,7 @@
 """`vectorize`: a class raster or a mask as polygons, with the heights of the surveys behind it."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +11,13 @@ from cdtools.kinds import CHANGED, is_change
 from cdtools.settings import MIN_AREA_M2, PathArg, Reading, Writing
 from cdtools.stages import changes, heights, regions
 from cdtools.stages import sample as samples
-from cdtools.stages.changes import Finding
+from cdtools.stages.changes import Change, Finding
 from cdtools.stages.inputs import open_classes, pair_behind
+from cdtools.stages.listing import LACKING, NAME, Lister
 from cdtools.survey.blocks import Block, run_blocks
 from cdtools.survey.classes import Classes
 from cdtools.survey.grid import Grid
-from cdtools.survey.job import Job, destination, running
+from cdtools.survey.job import Job, companion, destination, running
 from cdtools.survey.pair import Pair
 from cdtools.survey.records import VECTOR_SUFFIXES
 
@@ -26,28 +28,38 @@ def vectorize(
     output: PathArg | None = None,
     *,
     min_area_m2: float = MIN_AREA_M2,
+    footprints: PathArg | None = None,
     reading: Reading = Reading(),
     writing: Writing = Writing(),
 ) -> Path:
-    """Write `changes.gpkg`, or GeoJSON or CSV by the output's suffix."""
-    target = destination(output, "changes.gpkg", VECTOR_SUFFIXES, read=path)
-    classes = open_classes(path, reading)
+    """Write `changes.gpkg`, or GeoJSON or CSV by the output's suffix. `footprints` is a building register to join."""
+    target = destination(output, NAME, VECTOR_SUFFIXES, read=path)
     pair = pair_behind(path)
+    if pair and not pair.before.main.grid.georeferenced:  # a raster in pixels does not say how large they are
+        reading = replace(reading, cell_size_m=reading.cell_size_m or pair.before.main.cell_size_m)
+    classes = open_classes(path, reading)
+    lister = Lister(target, companion(target, NAME, LACKING), footprints, classes.grid)
     job = Job(
         "vectorize",
-        [target],
+        lister.targets,
         writing,
-        {"min_area_m2": min_area_m2},
+        {"min_area_m2": min_area_m2} | lister.settings,
         {"classes": classes} | (pair.layers if pair else {}),
+        lister.files,
+        lister.unwanted,
     )
     if not job.is_done():
         with job.outputs() as outputs:
             outputs.pass_on(pair)
-            grid = changes.region_grid(classes.grid, min_area_m2)
-            measured = pair if pair and pair.before.dsm and pair.after.dsm else None
-            findings = _findings(classes, measured, grid, min_area_m2 / grid.cell_area_m2)
-            changes.write(outputs, target, grid, changes.describe(findings, grid, min_area_m2))
+            lister.check()
+            lister.run(outputs, changes_in(classes, pair, min_area_m2))
     return target
+
+
+def changes_in(classes: Classes, pair: Pair | None, min_area_m2: float) -> list[Change]:
+    grid = changes.region_grid(classes.grid, min_area_m2)
+    measured = pair if pair and pair.before.dsm and pair.after.dsm else None
+    return changes.describe(_findings(classes, measured, grid, min_area_m2 / grid.cell_area_m2), grid, min_area_m2)
 
 
 def _findings(classes: Classes, pair: Pair | None, grid: Grid, min_cells: float) -> list[Finding]:

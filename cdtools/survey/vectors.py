@@ -2,10 +2,12 @@
 
 import csv
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,16 +18,20 @@ from rasterio.crs import CRS
 from cdtools.errors import InputError, OutputError
 from cdtools.kinds import CHANGES, Kind
 from cdtools.messages import warn
-from cdtools.survey import gdal, records
+from cdtools.survey import gdal, qgis, records
 from cdtools.survey.grid import Grid, on_earth
 from cdtools.survey.outputs import Outputs
 from cdtools.survey.source import parse_crs, require_file
 
 POLYGON_SUFFIXES = (".gpkg", ".geojson", ".shp", ".fgb")
 LAYER = "changes"
+Columns = dict[str, np.ndarray]
+
+_SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
+_FORMULA = re.compile(r"\s*[-=+@]|[\t\r]")
 
 
-def write(outputs: Outputs, target: Path, crs: CRS | None, polygons: np.ndarray, fields: dict[str, np.ndarray]) -> None:
+def write(outputs: Outputs, target: Path, crs: CRS | None, polygons: np.ndarray, fields: Columns) -> None:
     """Write a GeoPackage, GeoJSON or CSV, by the target's suffix. NaN is written as null."""
     path, record = outputs.path(target), outputs.record(target)
     if target.suffix.lower() == ".gpkg":
@@ -44,19 +50,16 @@ def write(outputs: Outputs, target: Path, crs: CRS | None, polygons: np.ndarray,
                 dataset_metadata={records.TAG: json.dumps(record)},
                 dataset_options={"VERSION": "1.2"},  # later versions make GDAL before 3.7 warn
             )
+            if "kind" in fields:
+                qgis.add_style(path, LAYER)
         except (errors.DataSourceError, errors.DataLayerError) as error:
             raise OutputError(f"{target} cannot be written ({error}).") from error
         return
-    columns = ([value if value == value else None for value in column.tolist()] for column in fields.values())
-    rows = [dict(zip(fields, values, strict=True)) for values in zip(*columns, strict=True)]
     with path.open("w", encoding="utf-8", newline="") as file:
         if target.suffix.lower() == ".csv":
-            table = csv.DictWriter(file, [*fields, "x", "y", "WKT"])
-            table.writeheader()
-            for row, polygon in zip(rows, polygons, strict=True):
-                x, y = polygon.point_on_surface().coords[0]
-                table.writerow(row | {"x": x, "y": y, "WKT": polygon.wkt})
+            file.writelines(csv_lines(fields | places(polygons) | {"WKT": shapely.to_wkt(polygons, -1)}))
             return
+        rows = [dict(zip(fields, row, strict=True)) for row in zip(*map(plain, fields.values()), strict=True)]
         if not on_earth(crs):
             warn(f"With no CRS to convert from, {target} is not in longitude and latitude, as GeoJSON should be.")
         shapes = shapely.orient_polygons(reprojected(polygons, crs, CRS.from_epsg(4326)))  # RFC 7946
@@ -65,6 +68,41 @@ def write(outputs: Outputs, target: Path, crs: CRS | None, polygons: np.ndarray,
             for row, shape in zip(rows, shapes, strict=True)
         ]
         json.dump({"type": "FeatureCollection", "name": LAYER, records.KEY: record, "features": members}, file)
+
+
+def plain(column: np.ndarray) -> list[Any]:
+    """A column as Python's values, with None for NaN."""
+    return [value if value == value else None for value in column.tolist()]
+
+
+def places(polygons: np.ndarray) -> Columns:
+    """A point inside each polygon."""
+    return dict(zip("xy", shapely.get_coordinates(shapely.point_on_surface(polygons)).T, strict=True))
+
+
+def in_cells(polygons: np.ndarray, grid: Grid) -> np.ndarray:
+    """From the coordinates that a grid's files carry to its columns and rows."""
+    return shapely.transform(polygons, lambda xy: np.column_stack(~grid.file_transform @ tuple(xy.T)))
+
+
+def boxes(polygons: np.ndarray, grid: Grid) -> np.ndarray:
+    """The row, column, height and width of the cells that hold each polygon."""
+    bounds = shapely.bounds(in_cells(polygons, grid))
+    first, last = np.floor(bounds[:, 1::-1]), np.ceil(bounds[:, :1:-1])
+    return np.hstack([first, last - first]).astype(int)
+
+
+def csv_lines(fields: Columns) -> list[str]:
+    """The header and the rows. Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def inert(values: list[Any]) -> list[Any]:
+        return [f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value for value in values]
+
+    lines: list[str] = []
+    table = csv.writer(SimpleNamespace(write=lines.append))
+    table.writerow(inert(list(fields)))
+    table.writerows(zip(*(inert(plain(column)) for column in fields.values()), strict=True))
+    return lines
 
 
 def reprojected(polygons: np.ndarray, source: CRS | None, target: CRS | None) -> np.ndarray:
@@ -76,28 +114,59 @@ def reprojected(polygons: np.ndarray, source: CRS | None, target: CRS | None) ->
 
 @dataclass(frozen=True)
 class Polygons:
-    """The first layer of a vector file, in a raster's CRS. A `kind` field gives each polygon's code."""
+    """A vector file's first layer of polygons, in a raster's CRS. A `kind` field gives each polygon's code.
+
+    With `bounds`, in that CRS, only the features that reach into them are read.
+    """
 
     path: str
     crs: CRS | None
+    bounds: tuple[float, float, float, float] | None = None
 
     @property
     def files(self) -> list[str]:
-        return [self.path]
+        path = Path(self.path)
+        if path.is_dir():
+            return [str(file) for file in sorted(path.iterdir()) if file.is_file()]
+        parts = _SHAPEFILE_PARTS if path.suffix.lower() == ".shp" else ()
+        return [self.path, *(str(part) for suffix in parts if (part := path.with_suffix(suffix)).is_file())]
+
+    @property
+    def table(self) -> tuple[np.ndarray, dict[str, Any]]:
+        return self._features[:2]
+
+    @property
+    def ids(self) -> np.ndarray:
+        """The features' own numbers in their file."""
+        return self._features[2]
+
+    @property
+    def declared_crs(self) -> CRS | None:
+        return self._features[3]
 
     @cached_property
-    def table(self) -> tuple[np.ndarray, dict[str, Any]]:
-        from pyogrio import errors, raw
+    def _features(self) -> tuple[np.ndarray, Columns, np.ndarray, CRS | None]:
+        from pyogrio import errors, list_layers, raw, read_info
 
         require_file(self.path)
         try:
-            meta, _, geometry, columns = raw.read(self.path, layer=0, force_2d=True)
+            layers = [(name, sort) for name, sort in list_layers(self.path) if sort]
+            if not layers:
+                raise InputError(f"{self.path} has no polygons.")
+            layer, _ = min(layers, key=lambda each: "Polygon" not in each[1])
+            bounds = self.bounds and self._in_own_crs(self.bounds, parse_crs(read_info(self.path, layer=layer)["crs"]))
+            meta, ids, geometry, columns = raw.read(
+                self.path, layer=layer, force_2d=True, bbox=bounds, return_fids=True, datetime_as_string=True
+            )
         except (errors.DataSourceError, errors.DataLayerError) as error:
             raise InputError(f"{self.path} is not a readable vector file ({error}).") from error
-        if geometry is None:
-            raise InputError(f"{self.path} has no polygons.")
-        polygons = reprojected(shapely.from_wkb(geometry), parse_crs(meta["crs"]) if self.crs else None, self.crs)
-        return polygons, dict(zip(meta["fields"], columns, strict=True))
+        declared = parse_crs(meta["crs"])
+        polygons = reprojected(shapely.from_wkb(geometry, on_invalid="fix"), declared, self.crs)
+        return polygons, dict(zip(meta["fields"], columns, strict=True)), ids, declared
+
+    def _in_own_crs(self, bounds: tuple[float, ...], declared: CRS | None) -> tuple[float, ...]:
+        box = shapely.box(*bounds)
+        return reprojected(np.array([box.segmentize(box.length / 64)]), self.crs, declared)[0].bounds
 
     @cached_property
     def kinds(self) -> Sequence[int]:
