@@ -31,10 +31,7 @@ Box = Sequence[int]  # row, column, height, width
 class CloseUp(NamedTuple):
     """A window of the scene's cells, with its planes one under another."""
 
-    col: int
-    row: int
-    width: int
-    height: int
+    cells: tuple[int, int, int, int]  # column, row, width, height
     jpeg: bytes
 
 
@@ -77,7 +74,7 @@ class Painter:
             window, fine = _around(box, context, room)
             if fine < step:
                 stacked = np.vstack([coloured(*each) for each in easel.draw(window, fine).items()])
-                close_ups.append(CloseUp(*window.flatten(), jpeg(stacked, _CLOSE_UP_QUALITY)))
+                close_ups.append(CloseUp(window.flatten(), jpeg(stacked, _CLOSE_UP_QUALITY)))
         return BlockPictures((top, left), easel.draw(part, step), close_ups)
 
 

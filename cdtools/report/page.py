@@ -62,7 +62,7 @@ def _data(content: Content) -> Record:
         "contextM": CONTEXT_M,
         "planes": list(gallery.overview),
         "overviewStep": overview_step(grid),
-        "closeUps": [close_up[:4] for close_up in gallery.close_ups],
+        "closeUps": [close_up.cells for close_up in gallery.close_ups],
         "pointsACell": _POINTS_A_CELL,
         "points": np.rint(shapely.get_coordinates(rings) * _POINTS_A_CELL).astype(int).ravel().tolist(),
         "ringLengths": shapely.get_num_coordinates(rings).tolist(),

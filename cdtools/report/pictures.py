@@ -74,7 +74,7 @@ class Easel:
             flags, size = how | cv2.WARP_INVERSE_MAP, (width + 2, height + 2)
             return cv2.warpAffine(band, matrix * scale, size, flags=flags, borderMode=cv2.BORDER_REPLICATE)
 
-        planes = {}
+        planes: Planes = {}
         if self._dsms:
             dsms = [cut(dsm, cv2.INTER_NEAREST) for dsm in self._dsms.values()]
             ground = cut(self._ground, cv2.INTER_LINEAR, 1 / _GROUND_STEP)
@@ -85,7 +85,7 @@ class Easel:
         if len(self._dsms) == 2:
             planes[RISE] = _codes(cv2.addWeighted(dsms[1], 127 / RISE_RANGE_M, dsms[0], -127 / RISE_RANGE_M, 128))
         elif len(photos) == 2:
-            planes[CONTRAST] = _codes(sum(map(cv2.absdiff, *photos.values())) * (255 / 3))
+            planes[CONTRAST] = _codes(255 * np.mean(list(map(cv2.absdiff, *photos.values())), axis=0))
         return {name: plane[1:-1, 1:-1] for name, plane in planes.items()}
 
     def _relief(self, dsm: np.ndarray, ground: np.ndarray, step: int) -> np.ndarray:

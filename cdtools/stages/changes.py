@@ -131,7 +131,7 @@ def describe(findings: Sequence[Finding], grid: Grid, min_area_m2: float) -> lis
         rise = after - before if before == before else finding.region.mean("estimated rise", "estimates")
         measures = ((before, 2), (after, 2), (rise, 2), (rise * area_m2, 1), (finding.confidence, 3))
         values = (round(value, digits) + 0.0 if value == value else None for value, digits in measures)
-        changes.append(Change(number, finding.kind.label, round(area_m2, 2), *values, polygon))  # type: ignore[call-arg]
+        changes.append(Change(number, finding.kind.label, round(area_m2, 2), *values, polygon))  # type: ignore[arg-type, call-arg]
     return changes
 
 

@@ -52,8 +52,11 @@ function drawPlane(context, camera, plane) {
   if (whole) context.drawImage(whole, 0, 0, whole.width * data.overviewStep, whole.height * data.overviewStep);
   for (const closeUp of near.length <= MOST_CLOSE_UPS ? near : []) {
     const image = decoded(closeUp.jpeg);
-    const height = image?.height / data.planes.length;
-    if (image) context.drawImage(image, 0, layer * height, image.width, height, ...closeUp.cells);
+    if (!image) continue;
+    // The outermost rows are left out, since smoothing would mix them with the next plane's.
+    const [col, row, across, down] = closeUp.cells;
+    const [height, step] = [image.height / data.planes.length, across / image.width];
+    context.drawImage(image, 0, layer * height + 1, image.width, height - 2, col, row + step, across, down - 2 * step);
   }
   context.restore();
   return waiting.length ? Promise.all(waiting) : null;
