@@ -13,8 +13,9 @@ from cdtools.core.features import Sample
 from cdtools.settings import Precision
 
 STRIDE = 16  # windows for a local network start and end on multiples of this
-CONTEXT_CELLS = 48  # how far a local network looks, near enough
+CONTEXT_CELLS = 32  # the least that a local network is shown around a wanted cell
 _TILES_A_BATCH, _TILES_A_GPU_BATCH = 4, 64
+_FAINT = 0.3
 # DDDMNet, section 5.3: cells whose variance passes this are scaled by max(0.3, 1 - 2 variance).
 DOUBTFUL_VARIANCE, _LEAST_WEIGHT = 0.15, 0.3
 
@@ -36,10 +37,15 @@ class Inference:
         boxes = _boxes(wanted, scene, as_one=self.device != "cpu")
         results: Sample = {"probability": np.zeros(wanted.shape, np.float32)}
         for box, own in boxes:
-            for name, values in self._averaged({name: array[None, :, *box] for name, array in inputs.items()}).items():
+            found = self._averaged({name: array[None, :, *box] for name, array in inputs.items()})
+            for name, values in found.items():
                 if name not in results:
                     results[name] = np.zeros((*values.shape[1:-2], *wanted.shape), np.float32)
-                np.copyto(results[name][..., *box], values[0], where=own)
+                if name == "kinds":  # read only where there is a change, and four planes are dear to copy whole
+                    rows, cols = np.divmod(np.flatnonzero((found["probability"][0] > _FAINT) & own), values.shape[-1])
+                    results[name][..., *box][:, rows, cols] = values[0][:, rows, cols]
+                else:
+                    np.copyto(results[name][box], values[0], where=own)
         return results
 
     def blended(

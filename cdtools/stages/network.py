@@ -51,7 +51,8 @@ class Network:
         self.kinds, self.cell_m = config.kinds, config.cell_m
         self.step_cells = tiling.STRIDE if config.is_local else config.tile_cells // 2
         # The ground filter's own reach comes on top of the network's.
-        self.margin_cells = 2 * tiling.CONTEXT_CELLS if config.is_local else config.tile_cells
+        local_cells = (tiling.CONTEXT_CELLS + tiling.STRIDE) * (2 if config.has_any_dsm else 1)
+        self.margin_cells = local_cells if config.is_local else config.tile_cells
         self.removes_specks = config.uses("morphology")
         self.caution = str(self._checkpoint.card.get("caution", ""))
         self.calibration = self._checkpoint.calibration

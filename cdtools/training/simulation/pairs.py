@@ -153,7 +153,7 @@ def _planted(rng: Rng, site: Site, stock: Stock, simulation: Simulation) -> Scen
     scene, dates = _changed(rng, grid, world, stock, simulation)
     if (ortho := site.survey.ortho) and scene.images:  # the real image, but for what has changed in it
         real, bands = ortho.read_bands(grid), [COLOURS.index(colour) for colour in ortho.colours]
-        kept = [(np.abs(date.surface() - world.surface()) < 0.5) & (real[0] == real[0]) for date in dates]
+        kept = [(date.cover() == world.cover()) & (real[0] == real[0]) for date in dates]
         scene.images = [
             camera.weathered(rng, np.where(same, real, image[bands]))
             for same, image in zip(kept, scene.images, strict=True)

@@ -1,7 +1,7 @@
 """One date of a scene: the ground, and the things that stand on it."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+from typing import Literal, Self, get_args
 
 import numpy as np
 
@@ -88,8 +88,9 @@ class World:
             thing.stamp(scene)
         return scene
 
-    def surface(self) -> np.ndarray:
-        return self.ground + np.maximum(self.heights(self.things), self.rest)
+    def cover(self) -> np.ndarray:
+        """A number for the sort of thing that is on top in each cell, or 0."""
+        return np.argmax([self.rest, *(self.heights(self.of(sort)) for sort in get_args(Sort))], axis=0)
 
     def levelled(self, building: Thing) -> Thing:
         """A building whose roof stays level where the ground slopes."""
