@@ -17,14 +17,16 @@ from scenes import EXPECTED, NORTH, TRANSFORM, WEST, cells, run, save, street
 
 import cdtools
 from cdtools import InputError, Reading, UsageError
+from cdtools.core.config import IMAGES
 from cdtools.kinds import COLOURS, Kind
 from cdtools.report import gallery
 from cdtools.report.pictures import UNKNOWN_RGB
+from cdtools.stages.sample import read
 from cdtools.survey.blocks import split
 from cdtools.survey.discovery import Survey
 from cdtools.survey.grid import Grid
 from cdtools.survey.layer import Dsm
-from cdtools.survey.pair import Pair
+from cdtools.survey.pair import Pair, open_pair
 
 HOUSE, GONE, LAWN = cells(16, 41, 8, 6), cells(46, 61, 10, 7), cells(30, 75, 8, 8)
 
@@ -91,6 +93,17 @@ def test_the_painter_and_its_pictures_can_go_to_another_process(surveys):
     watch = pickle.loads(pickle.dumps(gallery.Painter(pair, grid).watch))
     pictures = pickle.loads(pickle.dumps(watch(block, {}, block.grid, [])))
     assert pictures.overview["rise"][HOUSE].mean() == approx(128 + 6 * 12.7, abs=1)
+
+
+def test_photos_that_a_model_read_on_cells_of_its_own_are_drawn_in_place(tmp_path, lawn):
+    dates = {"a": lawn, "b": lawn.with_building()}
+    pair = open_pair(*(save(tmp_path / name / "ortho.tif", town.image[:3]) for name, town in dates.items()))
+    [block], fine = split(pair.grid), pair.grid.with_cell(0.2).padded(37)
+    planes = gallery.Painter(pair, pair.grid).watch(block, read(pair, IMAGES, fine), fine, []).overview
+    house = np.zeros((200, 200), bool)
+    house[cells(30, 40, 10, 8)] = True
+    assert np.array_equal(planes["contrast"] > 22, house)
+    assert planes["contrast"][house].max() == approx((80 + 20 + 30) / 3, abs=1)  # from GRASS to ROOF
 
 
 def test_photos_are_shown_beside_heights_though_the_model_reads_none(tmp_path, lawn):
