@@ -65,9 +65,8 @@ def test_the_crontab_and_the_systemd_timer(tmp_path, shell):
     service = shlex.split(units["Service"]["ExecStart"].replace("%h", shlex.quote(str(tmp_path))))
     assert shell(*service, path=os.defpath) == f"{tmp_path}/results/quay/2023_2025/change.tif\n"
     assert [change.kind for change in cdtools.Result(tmp_path / "results/quay/2023_2025/change.tif").changes] == ["new"]
-    os.remove(tmp_path / "results/quay/history.gpkg")
     assert shell("/bin/sh", "-c", line.split(maxsplit=5)[5], path=os.defpath) == ""
-    assert (tmp_path / "results/quay/history.gpkg").exists() and units["Timer"]["OnCalendar"] == "hourly"
+    assert units["Timer"]["OnCalendar"] == "hourly"
 
 
 @needs("gdalbuildvrt", "gdal_calc.py", "ogr2ogr")

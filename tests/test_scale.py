@@ -52,26 +52,29 @@ def dask(stack, folder, *arguments):
 
 
 @pytest.fixture(scope="module")
-def scheduler(tmp_path_factory):
+def running(tmp_path_factory):
+    """A scheduler's client, the workers so far, and how to start one. They do not start in the tests' folder."""
     distributed = pytest.importorskip("distributed")
-    folder = tmp_path_factory.mktemp("scheduler")
-    with ExitStack() as stack:
-        dask(stack, folder, "scheduler", "--port", 0, "--scheduler-file", "address.json")
-        yield stack.enter_context(distributed.Client(scheduler_file=folder / "address.json", set_as_default=False))
-
-
-@pytest.fixture
-def cluster(scheduler, tmp_path_factory):
-    """The address of two workers, which do not start in the tests' folder. One must have been killed by the end."""
-    folder, address = tmp_path_factory.mktemp("workers"), scheduler.scheduler.address
+    folder = tmp_path_factory.mktemp("cluster")
     (folder / "saboteur.py").write_text(SABOTEUR)
     options = ("--nthreads", 1, "--no-nanny", "--preload", "saboteur.py", "--local-directory", folder)
     with ExitStack() as stack:
-        workers = [dask(stack, folder, "worker", address, *options) for _ in range(2)]
-        scheduler.wait_for_workers(2, timeout=300)
-        yield address
-        assert {worker.poll() for worker in workers} == {None, -signal.SIGKILL}
-        assert set(map(int, (folder / "started").read_text().split())) == {worker.pid for worker in workers}
+        dask(stack, folder, "scheduler", "--port", 0, "--scheduler-file", "address.json")
+        client = stack.enter_context(distributed.Client(scheduler_file=folder / "address.json", set_as_default=False))
+        yield folder, client, [], lambda: dask(stack, folder, "worker", client.scheduler.address, *options)
+
+
+@pytest.fixture
+def cluster(running):
+    """The address of two workers. By the end both must have had work, and one must have been killed."""
+    folder, client, workers, start = running
+    workers[:] = [worker for worker in workers if worker.poll() is None]
+    workers += [start() for _ in range(2 - len(workers))]
+    client.wait_for_workers(2, timeout=300)
+    yield client.scheduler.address
+    assert {worker.poll() for worker in workers} == {None, -signal.SIGKILL}
+    assert set(map(int, (folder / "started").read_text().split())) == {worker.pid for worker in workers}
+    (folder / "started").unlink(), (folder / "killed").rmdir()
 
 
 def archive(folder):
@@ -140,13 +143,13 @@ def test_a_worker_says_which_file_it_cannot_see(tmp_path):
         workers.result(workers.submit(grid))
 
 
-def test_a_scheduler_that_does_not_answer_is_one_message(tmp_path, surveys):
+def test_a_scheduler_that_does_not_answer_is_named(tmp_path, surveys):
     pytest.importorskip("distributed")
-    with socket.socket() as closed:
+    from dask import config
+
+    with socket.socket() as closed, config.set({"distributed.comm.timeouts.connect": "200ms"}):
         closed.bind(("127.0.0.1", 0))
         address = "tcp://{}:{}".format(*closed.getsockname())
-        quickly = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "200ms"}
-        done = run("predict", *surveys, "-o", tmp_path / "out", "--scheduler", address, env=quickly)
-    [line] = done.stderr.splitlines()
-    assert done.returncode == 1 and f"No Dask scheduler answers at {address}" in line
+        with cdtools.execution(scheduler=address), pytest.raises(cdtools.CdtoolsError, match=f"answers at {address}"):
+            cdtools.predict(*surveys, tmp_path / "out")
     assert not (tmp_path / "out").exists()

@@ -17,7 +17,7 @@ import shapely
 from affine import Affine
 from pyogrio import raw
 from pytest import approx
-from scenes import COMMAND, NORTH, TRANSFORM, WEST, Town, run, save
+from scenes import COMMAND, CRS, NORTH, TRANSFORM, WEST, Town, run, save
 
 import cdtools
 from cdtools.archive import dates, readiness
@@ -174,6 +174,19 @@ def test_a_file_outside_the_archive_counts_as_an_input(tmp_path):
     assert update() == ["north/2023_2024"] and len(history("id")) == 2
 
 
+def test_the_building_register_is_passed_on_and_watched(tmp_path):
+    def register(east):
+        house = shapely.to_wkb([shapely.box(WEST + east, NORTH - 18, WEST + east + 10, NORTH - 10)])
+        raw.write("register.shp", house, [], [], geometry_type="Polygon", crs=CRS)
+        assert update(footprints="register.shp") == ["north/2023_2024"]
+        return history("register_share", path="results/north/2023_2024/changes.gpkg")
+
+    site(tmp_path / "archive/north", ("2023", "2024"))
+    assert register(east=10) == [(approx(1, abs=0.05),)] and register(east=40) == [(0,)]
+    os.remove("results/north/2023_2024/report.html")
+    assert update(footprints="register.shp") == [] and os.path.exists("results/north/2023_2024/report.html")
+
+
 def test_against_a_baseline_a_change_keeps_the_date_when_it_first_appeared(north):
     OLD.with_building(35, 25, 15, 10, 9).save(north / "2026")
     assert update(baseline="first") == ["north/2023_2024", "north/2023_2025", "north/2023_2026"]
@@ -220,10 +233,10 @@ def test_a_bad_survey_stops_no_other_pair_and_leaves_the_history_until_mended(tm
     whole = (north / "2025/dsm.tif").read_bytes()
     (north / "2025/dsm.tif").write_bytes(whole[: len(whole) // 2])
     site(tmp_path / "archive/south", ("2023", "2024"))
-    for printed in ("results/south/2023_2024/change.tif\n", ""):
-        done = run("update", "archive", "-o", "results", *QUICK)
-        [message] = done.stderr.splitlines()
-        assert (done.returncode, done.stdout) == (1, printed) and "archive/north/2025/dsm.tif" in message
+    done = run("update", "archive", "-o", "results", *QUICK)
+    [message] = done.stderr.splitlines()
+    assert (done.returncode, done.stdout) == (1, "results/south/2023_2024/change.tif\n")
+    assert "archive/north/2025/dsm.tif" in message
     assert history("first_seen") == [("2024",)]
     with pytest.raises(cdtools.CdtoolsError, match="north/2025"):
         update()

@@ -33,6 +33,7 @@ def update(
     extras: Extras = Extras(),
     alignment: Alignment = Alignment(),
     register: bool = True,
+    footprints: PathArg | None = None,
     reading: Reading = Reading(),
     writing: Writing = Writing(),
     on_result: Callable[[Comparison], None] | None = None,
@@ -51,6 +52,7 @@ def update(
         "extras": extras,
         "alignment": alignment,
         "register": register,
+        "footprints": footprints,
         "reading": reading,
         "writing": writing,
     }

@@ -191,6 +191,9 @@ Files = Annotated[
 Data = Annotated[
     str, typer.Argument(metavar="DATA", help="A folder of labelled pairs, or a public data set as downloaded.")
 ]
+Footprints = Annotated[
+    str | None, typer.Option("--footprints", metavar="PATH", help="A register of buildings to join the changes to.")
+]
 Register = Annotated[bool, typer.Option("--register/--no-register", help="Whether to align AFTER first.")]
 OneRaster = Annotated[Reading, Only("bidx", "nodata", "cell_size_m")]
 OneSurvey = Annotated[Reading, Only("before_crs", "before_z_unit", "bands", "bidx", "nodata", "cell_size_m")]

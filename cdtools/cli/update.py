@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import cdtools
-from cdtools.cli.options import Console, Register
+from cdtools.cli.options import Console, Footprints, Register
 from cdtools.cli.session import session
 from cdtools.settings import Alignment, Extras, Prediction, Reading, Updating, Writing
 
@@ -18,6 +18,7 @@ def command(
     updating: Updating,
     prediction: Prediction,
     extras: Extras,
+    footprints: Footprints = None,
     register: Register = True,
     alignment: Alignment,
     reading: Reading,
@@ -42,6 +43,7 @@ def command(
             extras=extras,
             alignment=alignment,
             register=register,
+            footprints=footprints,
             reading=reading,
             writing=writing,
             on_result=lambda pair: run.print_path(*((pair.before, pair.after) if updating.dry_run else (pair,))),
