@@ -21,14 +21,17 @@ from cdtools.settings import (
     Simulation,
     Thresholds,
     Training,
+    Updating,
     Writing,
 )
 from cdtools.version import VERSION as __version__
 
 if TYPE_CHECKING:
+    from cdtools.archive.update import update
     from cdtools.describe import info
     from cdtools.detection import Result, detect
     from cdtools.evaluation.scoring import evaluate
+    from cdtools.report.stage import write_report
     from cdtools.stages.align import align
     from cdtools.stages.candidates import ndvi_mask
     from cdtools.stages.changes import Change
@@ -38,7 +41,7 @@ if TYPE_CHECKING:
     from cdtools.stages.predict import predict
     from cdtools.stages.roofs import roofs
     from cdtools.stages.vectorize import vectorize
-    from cdtools.survey.blocks import execution
+    from cdtools.survey.execution import execution
     from cdtools.training.simulation.pairs import simulate
     from cdtools.training.train import train
 
@@ -58,7 +61,7 @@ _HOMES = {
     "export": "stages.export",
     "roofs": "stages.roofs",
     "vectorize": "stages.vectorize",
-    "execution": "survey.blocks",
+    "execution": "survey.execution",
     "simulate": "training.simulation.pairs",
     "train": "training.train",
 }

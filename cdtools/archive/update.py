@@ -28,7 +28,7 @@ def update(
     archive: PathArg,
     output: PathArg,
     *,
-    updating: Updating = Updating(),  # noqa: B008 (frozen)
+    updating: Updating = Updating(),
     prediction: Prediction = Prediction(),
     extras: Extras = Extras(),
     alignment: Alignment = Alignment(),

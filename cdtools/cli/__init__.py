@@ -74,4 +74,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, so that nothing partial is left
-    application()(prog_name="cdtools")
+    try:
+        application()(prog_name="cdtools")
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

@@ -60,7 +60,7 @@ def networks(
       cdtools bench networks height
     """
     from cdtools.core import timing
-    from cdtools.survey.blocks import thread_count
+    from cdtools.survey.execution import thread_count
 
     with session(context, console) as run:
         _print(run, list(timing.networks(models or (), prediction.device, thread_count())))

@@ -16,6 +16,7 @@ from cdtools.errors import InputError, UsageError
 from cdtools.survey.batch import run_batch
 
 MAX_LINE_BYTES = 1 << 16
+NEEDS_INPUT = "CDTOOLS_NEEDS_INPUT"  # set by the `cd` function, for which no input must be a failure
 _SHAPES = {(1,): "one path", (2,): "BEFORE and AFTER", (1, 2): "one file, or BEFORE and AFTER"}
 
 
@@ -55,7 +56,15 @@ def jobs(run: Session, arguments: list[str] | None) -> Iterator[Paths]:
     if sys.stdin is None or sys.stdin.isatty():
         print(run.context.get_help(), file=sys.stderr)
         raise typer.Exit(WRONG_USAGE)
-    return (tuple(os.fsdecode(line).split("\t")) for line in _lines() if line.strip())
+    return _read_jobs()
+
+
+def _read_jobs() -> Iterator[Paths]:
+    paths = None
+    for paths in (tuple(os.fsdecode(line).split("\t")) for line in _lines() if line.strip()):
+        yield paths
+    if paths is None and os.environ.get(NEEDS_INPUT):
+        raise InputError("There is no such folder, and nothing came on standard input.")
 
 
 def _lines() -> Iterator[bytes]:

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import cdtools
-from cdtools.cli.options import Console, OneSurvey, RequiredOutput
+from cdtools.cli.options import OneJob, OneSurvey, RequiredOutput
 from cdtools.cli.session import session
 from cdtools.settings import Simulation, Writing
 
@@ -23,7 +23,7 @@ def command(
     simulation: Simulation,
     reading: OneSurvey,
     writing: Writing,
-    console: Console,
+    console: OneJob,
 ) -> None:
     """Make labelled pairs to train or test on.
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 import typer
 
 import cdtools
-from cdtools.cli.options import Console, Data, DataSet, RequiredOutput
+from cdtools.cli.options import Data, DataSet, OneJob, RequiredOutput
 from cdtools.cli.session import session
 from cdtools.cli.tables import table
 from cdtools.settings import Network, Training, Writing
@@ -25,7 +25,7 @@ def command(
     training: Training,
     reading: DataSet,
     writing: Writing,
-    console: Console,
+    console: OneJob,
 ) -> None:
     """Train a network on labelled pairs.
 

@@ -20,7 +20,6 @@ from cdtools.kinds import UNKNOWN, is_change
 from cdtools.messages import quiet
 from cdtools.register import fit
 from cdtools.settings import MIN_AREA_M2, Alignment, Extras, PathArg, Prediction, Reading, Scoring, Writing
-from cdtools.stages import models
 from cdtools.stages.judging import Disturbance, Judge
 from cdtools.stages.network import Network
 from cdtools.stages.predict import NAME, Predictor
@@ -126,10 +125,11 @@ def _predicted(
     for scene in scenes:
         with tempfile.TemporaryDirectory(prefix="cdtools-") as folder, quiet():
             chosen = replace(prediction, depth=prediction.depth or (scene.depth.paths[0] if scene.depth else None))
-            pair, estimates = scene.pair, models.choose(scene.pair, chosen).estimates_height
-            if estimates:  # given AFTER's DSM, `predict` would measure the very heights that are to be scored
+            pair, target = scene.pair, Path(folder, NAME)
+            predictor = Predictor(pair, target, chosen, extras)
+            if predictor.model.estimates_height:  # with AFTER's DSM it would measure the heights that are to be scored
                 pair = Pair(pair.before, Survey(ortho=pair.after.ortho))
-            predictor = Predictor(pair, Path(folder, NAME), chosen, replace(extras, height=estimates))
+                predictor = Predictor(pair, target, chosen, replace(extras, height=True))
             with Job("bench", predictor.targets, Writing(), {}).outputs() as outputs:
                 predictor.run(outputs, pair, disturb=disturb)
             yield scene, Path(folder)

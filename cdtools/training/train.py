@@ -18,8 +18,8 @@ from cdtools.evaluation.trials import aligned
 from cdtools.messages import log, warn
 from cdtools.settings import Network, PathArg, Reading, Training, Writing
 from cdtools.survey import gdal, lineage, records, staging
-from cdtools.survey.blocks import thread_count
 from cdtools.survey.datasets import Scene, open_dataset
+from cdtools.survey.execution import thread_count
 from cdtools.survey.job import Job, destination, running
 from cdtools.training import design, finishing, loop, splits
 from cdtools.training.batches import Batches

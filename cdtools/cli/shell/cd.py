@@ -4,6 +4,7 @@ A lone name is a directory change unless there is no such folder, its command re
 pipe. Even then no input is a failure, so `cd report && rm *` cannot go on in the wrong folder.
 """
 
+from cdtools.cli.pipe import NEEDS_INPUT
 from cdtools.cli.shell import completions
 from cdtools.cli.shell.outline import Command
 
@@ -12,7 +13,7 @@ function cd {{
     case $#:${{1-}} in
     1:{piped})
         if [ -p /dev/stdin ] && [ ! -e "$1" ] && ! (builtin cd -- "$1") >/dev/null 2>&1; then
-            CDTOOLS_NEEDS_INPUT=1 command cdtools "$1"
+            {needs}=1 command cdtools "$1"
             return
         fi ;;
     1:*) ;;
@@ -42,7 +43,7 @@ function cd --description 'Change directory, or run a cdtools command'
     if test (count $argv) -gt 1; and contains -- $argv[1] {names}
         command cdtools $argv
     else if contains -- "$argv" {piped}; and not path is -- $argv $CDPATH/$argv; and command test -p /dev/stdin
-        CDTOOLS_NEEDS_INPUT=1 command cdtools $argv
+        {needs}=1 command cdtools $argv
     else
         _cdtools_cd $argv
     end
@@ -55,8 +56,8 @@ def script(shell: str, root: Command) -> str:
     names = [command.words[0] for command in root.children]
     piped = [command.words[0] for command in root.children if command.reads_input]
     if shell == "fish":
-        return _FISH.format(names=" ".join(names), piped=" ".join(piped)) + completions.fish(root)
-    function = _KEEP + _FUNCTION.format(names="|*:".join(names), piped="|1:".join(piped))
+        return _FISH.format(names=" ".join(names), piped=" ".join(piped), needs=NEEDS_INPUT) + completions.fish(root)
+    function = _KEEP + _FUNCTION.format(names="|*:".join(names), piped="|1:".join(piped), needs=NEEDS_INPUT)
     if shell == "bash":
         return function + completions.bash(root)
     completer = f"_cdtools() {{\n{completions.zsh(root).partition(chr(10))[2]}}}\n"
