@@ -55,7 +55,8 @@ def fit(pair: Pair, alignment: Alignment = Alignment()) -> Registration:
 
 def _scenes(pair: Pair, alignment: Alignment) -> list[Scene]:
     """The layers to match, best first: DSMs, orthophotos, or else one of each."""
-    pair = Pair(pair.before, pair.after.corrected(None))
+    # An area of interest is where things changed. The ground around it is what holds a fit.
+    pair = Pair(pair.before, pair.after.corrected(None).within(None))
     max_shift_m = min(alignment.max_shift_m, _FURTHEST_M)
     shared = extent = pair.overlap(max_shift_m)
     with suppress(RegistrationError):

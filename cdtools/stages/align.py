@@ -52,7 +52,7 @@ def align(
         moved = registration.apply(pair)
         written = {
             role: (Dsm if role == "dsm" else Ortho)(
-                (str(rasters[role]),), cell_size_m=layer.cell_size_m, surveyed_cell_m=layer.detail_m
+                (str(rasters[role]),), cell_size_m=layer.cell_size_m, surveyed_cell_m=layer.detail_m, aoi=layer.aoi
             )
             for role, layer in moved.after.layers.items()
         }

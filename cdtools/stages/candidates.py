@@ -13,11 +13,11 @@ from cdtools.kinds import UNKNOWN, is_change
 from cdtools.messages import warn
 from cdtools.settings import PathArg, Reading, Thresholds, Writing
 from cdtools.stages import vegetation
-from cdtools.stages.difference import SCALING_TAG
+from cdtools.stages.difference import recorded_scaling
 from cdtools.stages.image_masks import open_ortho, write_mask
-from cdtools.stages.inputs import pair_behind
+from cdtools.stages.inputs import pair_behind, require_no_aoi
 from cdtools.stages.sample import layers_of, read_image
-from cdtools.survey import geotiff
+from cdtools.survey import geotiff, points
 from cdtools.survey.blocks import Block, run_blocks
 from cdtools.survey.job import Job, destination, running
 from cdtools.survey.layer import Layer, Ortho
@@ -57,13 +57,14 @@ def ndvi_mask(
     writing: Writing = Writing(),
 ) -> Path:
     """Write `candidates.tif` from a height difference, or `vegetation.tif` from an orthophoto."""
+    require_no_aoi(reading)
     if not 0 < thresholds.low_m <= thresholds.high_m:
         raise UsageError("--low must be above 0, and no more than --high.")
     difference = Layer((os.fspath(path),), nodata=reading.nodata, cell_size_m=reading.cell_size_m, bidx=reading.bidx)
-    if os.path.isdir(path) or role_of(difference.sources[0], reading.bidx) == "ortho":
+    is_survey = os.path.isdir(path) or os.fspath(path).lower().endswith(points.SUFFIXES)
+    if is_survey or role_of(difference.sources[0], reading.bidx) == "ortho":
         return _vegetation(path, output, thresholds, reading, writing)
-    tags = difference.sources[0].tags
-    content = tags.get(geotiff.CONTENT_TAG, geotiff.DIFFERENCE.content)
+    content = difference.sources[0].tags.get(geotiff.CONTENT_TAG, geotiff.DIFFERENCE.content)
     if content not in (geotiff.DIFFERENCE.content, geotiff.SCALED_DIFFERENCE.content):
         raise InputError(f"{path} holds {content}, and ndvi-mask takes a height difference. Run `cdtools dndsm` first.")
     target = destination(output, "candidates.tif", read=path)
@@ -83,7 +84,7 @@ def ndvi_mask(
         return target
 
     say_what_is_masked(orthos)
-    centre_m, unit_m = map(float, tags.get(SCALING_TAG, "0 1").split())
+    centre_m, unit_m = recorded_scaling(difference.sources[0])
 
     def work(block: Block) -> np.ndarray:
         rise_m = difference.read(block.grid)

@@ -13,6 +13,7 @@ from cdtools.survey.blocks import Block, run_blocks
 from cdtools.survey.grid import Grid
 from cdtools.survey.job import Job, destination, running
 from cdtools.survey.layer import Dsm
+from cdtools.survey.source import Source
 
 # Two numbers, c and u: a stored value v is a change of c + u v metres.
 SCALING_TAG = "CDTOOLS_METRES"
@@ -57,6 +58,15 @@ def dndsm(
             coverage.check()
             file.update_tags(**{SCALING_TAG: f"{centre_m!r} {unit_m!r}"})
     return target
+
+
+def recorded_scaling(source: Source) -> tuple[float, float]:
+    """What turns a stored difference back into metres: the centre to add, and the unit to multiply by."""
+    try:
+        centre_m, unit_m = map(float, source.tags.get(SCALING_TAG, "0 1").split())
+    except ValueError as error:
+        raise InputError(f"{source.name} has a damaged {SCALING_TAG} tag. Make the file again.") from error
+    return centre_m, unit_m
 
 
 def _scaling(before: Dsm, after: Dsm, grid: Grid, normalize: Normalization) -> tuple[float, float]:

@@ -9,6 +9,7 @@ import numpy as np
 from cdtools.errors import InputError
 from cdtools.kinds import Kind
 from cdtools.settings import PathArg, Reading
+from cdtools.stages.inputs import require_no_aoi
 from cdtools.stages.sample import read_image
 from cdtools.survey import geotiff
 from cdtools.survey.blocks import Block, run_blocks
@@ -19,7 +20,11 @@ from cdtools.survey.resample import warp
 
 
 def open_ortho(path: PathArg, reading: Reading) -> Ortho:
-    survey = open_survey(path, "before", replace(reading, before_ortho=None))
+    require_no_aoi(reading)
+    # A cloud's heights only choose which point gives a cell its colour, so their unit need not be known.
+    survey = open_survey(
+        path, "before", replace(reading, before_ortho=None, before_z_unit=reading.before_z_unit or "m")
+    )
     if not survey.ortho:
         raise InputError(f"{survey.main.name} holds heights, and an orthophoto is needed here.")
     return survey.ortho

@@ -21,7 +21,7 @@ def pair_from(first: PathArg, second: PathArg | None, reading: Reading) -> Pair:
     if second is not None:
         return open_pair(first, second, reading)
     require_file(os.fspath(first))
-    if replace(reading, cell_size_m=None) != Reading():
+    if replace(reading, cell_size_m=None, aoi=None) != Reading():
         raise UsageError(
             f"{first} already says how its surveys are read. Give those flags to the stage that takes BEFORE and AFTER."
         )
@@ -30,7 +30,7 @@ def pair_from(first: PathArg, second: PathArg | None, reading: Reading) -> Pair:
         raise InputError(
             f"{first} does not name two surveys, as the files of cdtools' stages do. Give BEFORE and AFTER."
         )
-    return pair
+    return pair.within(reading.aoi)
 
 
 def pair_behind(path: PathArg) -> Pair | None:
@@ -48,9 +48,15 @@ def _recorded_pair(path: PathArg) -> Pair | None:
 
 
 def open_classes(path: PathArg, reading: Reading) -> Classes:
+    require_no_aoi(reading)
     classes = Classes((os.fspath(path),), nodata=reading.nodata, cell_size_m=reading.cell_size_m, bidx=reading.bidx)
     warn_if_in_pixels(classes)
     return classes
+
+
+def require_no_aoi(reading: Reading) -> None:
+    if reading.aoi:
+        raise UsageError("An area of interest belongs to a pair. Give it to the stage that takes BEFORE and AFTER.")
 
 
 class Coverage:
@@ -76,7 +82,8 @@ class Coverage:
     def check(self) -> None:
         before, after = self._pair.before.main.name, self._pair.after.main.name
         if not self.known_cells:
-            raise InputError(f"No cell has data in both {before} and {after}.")
+            where = f" inside {self._pair.aoi.path}" if self._pair.aoi else ""
+            raise InputError(f"No cell{where} has data in both {before} and {after}.")
         if not self._pair.registered and self._offsets and abs(offset := np.median(self._offsets)) > _OFFSET_M:
             warn(
                 f"{after} lies {offset:+.1f} m off {before} in most places. If that is not real change, "

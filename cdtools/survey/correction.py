@@ -2,9 +2,9 @@
 
 import cmath
 import math
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 import cv2
 import numpy as np
@@ -13,6 +13,7 @@ from affine import Affine
 from cdtools.survey.grid import Grid
 
 _KNOTS = 129
+_LARGEST = 1e9  # no coordinate or length on Earth comes near it, in any unit
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,21 @@ class Correction:
     bend_m: tuple[tuple[float, ...], ...] = ()  # coefficients by [degree east][degree north]
     bend_box_m: tuple[float, float, float, float] = (-1.0, -1.0, 1.0, 1.0)  # west, south, east, north
     bend_range_m: tuple[float, float] = (0.0, 0.0)
+
+    @classmethod
+    def from_json(cls, fields: dict[str, Any]) -> Self:
+        """A ValueError or a TypeError unless the fields are those of a possible correction."""
+        blank = asdict(cls((0.0, 0.0)))
+        values = {name: np.array(value, float) for name, value in fields.items()}
+        for name, array in values.items():
+            fits = array.ndim == 2 or not array.size if name == "bend_m" else array.shape == np.shape(blank.get(name))
+            if not (fits and np.all(np.abs(array) < _LARGEST)):
+                raise ValueError(name)
+        correction = cls(**{name: _tuples(array.tolist()) for name, array in values.items()})
+        west, south, east, north = correction.bend_box_m
+        if min(*correction.unit_m, east - west, north - south) < 1 / _LARGEST:
+            raise ValueError("a length")
+        return correction
 
     @property
     def to_local(self) -> Affine:
@@ -110,6 +126,10 @@ def mapped(transform: Affine, points: np.ndarray) -> np.ndarray:
     """Apply a transform to points written as x + 1j * y."""
     t = transform
     return complex(t.a, t.d) * points.real + complex(t.b, t.e) * points.imag + complex(t.c, t.f)
+
+
+def _tuples(value: Any) -> Any:
+    return tuple(map(_tuples, value)) if isinstance(value, list) else value
 
 
 def _bend(correction: Correction, x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from cdtools.errors import InputError
 from cdtools.messages import log, warn
 from cdtools.settings import PathArg, Reading
 from cdtools.survey import points, roles
+from cdtools.survey.aoi import Aoi
 from cdtools.survey.clouds import Cloud
 from cdtools.survey.correction import Correction
 from cdtools.survey.grid import Grid
@@ -49,6 +50,9 @@ class Survey:
     def corrected(self, correction: Correction | None, ortho_correction: Correction | None = None) -> "Survey":
         dsm, ortho = self.dsm, self.ortho
         return Survey(dsm and dsm.corrected(correction), ortho and ortho.corrected(ortho_correction or correction))
+
+    def within(self, aoi: Aoi | None) -> "Survey":
+        return Survey(self.dsm and self.dsm.within(aoi), self.ortho and self.ortho.within(aoi))
 
 
 def open_survey(path: PathArg, date: Date = "before", reading: Reading = Reading()) -> Survey:
@@ -101,7 +105,7 @@ def _image_beside_a_dsm(files: list[str], date: Date, reading: Reading) -> Ortho
     """The survey is complete without the cloud, so one that cannot be used does not stop it."""
     try:
         cloud = _cloud(files, date, reading, coloured=True)
-        return cloud.image if cloud.colours and cloud.z_unit_m else None
+        return cloud.image if cloud.colours and cloud.z_unit_m else None  # gridding will need the unit
     except InputError as error:
         log.info("%s Its colours are left out.", error)
         return None
@@ -142,6 +146,10 @@ def _sorted_files(path: str, date: Date, reading: Reading) -> dict[str, dict]:
             inside = os.path.join(path, name)
             files, clouds = _files(inside if os.path.exists(inside) else os.fspath(name))
             found[role] = {file: Source(file, crs).grid for file in files}
+            other = "ortho" if role == "dsm" else "dsm"
+            if not named[other]:  # one file is not both
+                chosen = set(map(os.path.realpath, files))
+                found[other] = {key: grid for key, grid in found[other].items() if os.path.realpath(key) not in chosen}
             found["cloud"] = dict.fromkeys(clouds) if role == "dsm" else found["cloud"]
     return found
 

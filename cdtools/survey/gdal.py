@@ -1,11 +1,13 @@
 """GDAL's settings, and its failures as cdtools errors."""
 
+import logging
 import os
 import tempfile
 import warnings
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 import rasterio
@@ -16,6 +18,9 @@ from cdtools.errors import CdtoolsError
 
 # GDAL's default cache is 5% of the machine's memory. This holds a row of blocks of two wide DSMs.
 _DEFAULTS = {"GDAL_CACHEMAX": 128 << 20, "GTIFF_REPORT_COMPD_CS": "YES"}
+# No file name passes the first, and curl gives up on such a proxy before it opens a socket.
+_OFFLINE = {"CPL_VSIL_CURL_ALLOWED_FILENAME": "none", "GDAL_HTTP_PROXY": "off://x", "GDAL_HTTPS_PROXY": "off://x"}
+_heard: ContextVar[list[str] | None] = ContextVar("heard", default=None)
 
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
@@ -25,12 +30,51 @@ def environment() -> rasterio.Env:
     return rasterio.Env(**{key: value for key, value in _DEFAULTS.items() if key not in os.environ})
 
 
+def offline() -> rasterio.Env:
+    """For files that the user did not name. A VRT, a sidecar or a CRS can each point GDAL at a URL."""
+    return rasterio.Env(**_OFFLINE)
+
+
+@contextmanager
+def reading_vectors() -> Iterator[None]:
+    """Without this, merely opening a GeoPackage that has metadata leaves an `.aux.xml` beside it."""
+    import pyogrio
+
+    pyogrio.set_gdal_config_options({"GDAL_PAM_ENABLED": False})
+    try:
+        yield
+    finally:
+        pyogrio.set_gdal_config_options({"GDAL_PAM_ENABLED": None})
+
+
+@contextmanager
+def complaints() -> Iterator[list[str]]:
+    """What GDAL warns of inside the block, on this thread."""
+    heard: list[str] = []
+    token = _heard.set(heard)
+    try:
+        yield heard
+    finally:
+        _heard.reset(token)
+
+
+def _hear(record: logging.LogRecord) -> bool:
+    if (heard := _heard.get()) is not None and record.levelno >= logging.WARNING:
+        heard.append(record.getMessage().split(" in ", 1)[-1])
+    return logging.getLogger("rasterio").isEnabledFor(record.levelno)
+
+
+# Its warnings must reach the filter even while rasterio is silenced. The filter then passes what rasterio would.
+logging.getLogger("rasterio._env").setLevel(logging.WARNING)
+logging.getLogger("rasterio._env").addFilter(_hear)
+
+
 @contextmanager
 def failing_as(error: type[CdtoolsError], what: str) -> Iterator[None]:
     """Report a failure of GDAL or of the system as `what (its cause)`."""
     try:
         yield
-    except (RasterioError, CRSError, CPLE_BaseError, OSError) as failure:
+    except (RasterioError, CRSError, CPLE_BaseError, OSError, UnicodeError) as failure:
         cause = getattr(failure, "strerror", None) or failure.__cause__ or failure
         raise error(f"{what} ({str(cause).strip().rstrip('.')}).") from failure
 

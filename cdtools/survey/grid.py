@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Self
 
@@ -29,6 +29,7 @@ class Grid:
     height: int
     unit_m: tuple[float, float] = (1.0, 1.0)
     georeferenced: bool = True
+    pixel_is_point: bool = field(default=False, compare=False)  # only a tag to pass on: `transform` is of corners
 
     @classmethod
     def of(cls, crs: CRS | None, transform: Affine, width: int, height: int) -> Self:

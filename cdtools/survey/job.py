@@ -11,7 +11,7 @@ from pathlib import Path
 from cdtools.errors import OutputError, UsageError
 from cdtools.messages import collected_warnings, log, warn
 from cdtools.settings import PathArg, Writing
-from cdtools.survey import gdal, lineage, records, seal, source
+from cdtools.survey import gdal, geotiff, lineage, records, seal, source
 from cdtools.survey.layer import Layer
 from cdtools.survey.outputs import Outputs
 from cdtools.survey.records import Record
@@ -81,6 +81,7 @@ class Job:
     def __post_init__(self) -> None:
         for file in self.files:
             source.require_file(os.fspath(file))
+        geotiff.require_valid(self.writing)
         if len(set(self.targets)) < len(self.targets):
             raise UsageError(
                 f"{self.targets[0]} is the name of another file that {self.stage} writes. Choose another -o."
@@ -88,7 +89,7 @@ class Job:
 
     def is_done(self) -> bool:
         """Whether every target was made from these very inputs and settings."""
-        if self.writing.overwrite or not all(self._is_current(target) for target in self.targets):
+        if not self._is_finished():
             return False
         log.info("%s is up to date", self.targets[0])
         for message in lineage.warnings_of(self.targets[0]):
@@ -98,7 +99,6 @@ class Job:
     @contextmanager
     def outputs(self) -> Iterator[Outputs]:
         """Write the targets. They all appear if the block ends normally, and none does otherwise."""
-        self.require_replaceable()
         folder = self.targets[0].parent
         with (
             gdal.environment(),
@@ -106,6 +106,8 @@ class Job:
             staging(folder) as hidden,
             collected_warnings() as warnings,
         ):
+            with locked(folder):
+                self.require_replaceable()
             stamps = {path: lineage.stamp(path) for path in self._inputs if not gdal.is_virtual(path)}
             header = {"format": FORMAT_VERSION, "version": VERSION, "stage": self.stage, "settings": self._settings}
             outputs = Outputs(hidden, folder, self.writing, header, stamps, warnings)
@@ -113,6 +115,8 @@ class Job:
             if moved := next((path for path, old in stamps.items() if not lineage.matches(path, old)), None):
                 raise OutputError(f"{moved} changed while it was being read. Run again when it is complete.")
             with locked(folder):
+                if self._is_finished():  # by another run meanwhile, whose files the next stage may be reading
+                    return
                 self.require_replaceable()
                 outputs.publish(last=self.targets[0])
                 for path in self.unwanted:
@@ -123,6 +127,7 @@ class Job:
     @property
     def _inputs(self) -> list[str]:
         files = [file for layer in self.layers.values() for file in layer.files]
+        files += [layer.aoi.path for layer in self.layers.values() if layer.aoi and os.path.isfile(layer.aoi.path)]
         return list(dict.fromkeys([*files, *(os.fspath(file) for file in self.files)]))
 
     @property
@@ -134,8 +139,16 @@ class Job:
             read[name] = lineage.describe(layer, folder) | {"declared": zlib.crc32(repr(layer.declared).encode())}
             if any(map(gdal.is_virtual, layer.paths)):
                 del read[name]["paths"]
+            if layer.aoi:
+                read[name]["aoi"] = layer.aoi.copy_name
         settings = self.settings | {"read": read, "creation_options": self.writing.creation_options}
+        settings |= {"cog": True} if self.writing.cog else {}
         return json.loads(json.dumps(settings, default=lambda path: lineage.relative(path, folder)), parse_constant=str)
+
+    def _is_finished(self) -> bool:
+        if self.writing.overwrite or not all(self._is_current(target) for target in self.targets):
+            return False
+        return all(path.is_file() for path in lineage.copies_of(self.targets[0]))
 
     def _is_current(self, target: Path) -> bool:
         record = records.read(target)
@@ -144,7 +157,7 @@ class Job:
         if [record.get(key) for key in ("stage", "version", "settings")] != [self.stage, VERSION, self._settings]:
             return False
         recorded = record.get("inputs", {})
-        inputs = {lineage.relative(path, target.parent): path for path in self._inputs}
+        inputs = {lineage.input_name(path, target.parent): path for path in self._inputs}
         if not all(name in recorded and lineage.matches(path, recorded[name]) for name, path in inputs.items()):
             return False
         # Notes added to the work list leave it a finished result. Any other edited file is not one.

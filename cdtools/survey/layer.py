@@ -1,14 +1,15 @@
 """A layer of a survey: one file or a mosaic of tiles, read onto any grid."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from rasterio.windows import Window
 
 from cdtools.errors import InputError
 from cdtools.survey import gdal, units
+from cdtools.survey.aoi import Aoi
 from cdtools.survey.bands import Bands, identify, white_level
 from cdtools.survey.correction import Correction
 from cdtools.survey.grid import Grid
@@ -27,6 +28,8 @@ class Layer:
     bidx: int | None = None
     correction: Correction | None = None
     surveyed_cell_m: float | None = None  # the cell size of the survey that these files were resampled from
+    aoi: Aoi | None = field(default=None, kw_only=True, repr=False)  # outside it, once corrected, cells are unknown
+    offline: bool = field(default=False, kw_only=True, repr=False)  # lineage named the files, and not the user
 
     method: ClassVar[Method] = "nearest"
 
@@ -37,7 +40,7 @@ class Layer:
 
     @cached_property
     def sources(self) -> list[Source]:
-        return [Source(path, self.crs, self.nodata, self.cell_size_m) for path in self.paths]
+        return [Source(path, self.crs, self.nodata, self.cell_size_m, offline=self.offline) for path in self.paths]
 
     @cached_property
     def grid(self) -> Grid:
@@ -72,17 +75,28 @@ class Layer:
 
     def corrected(self, correction: Correction | None) -> Self:
         """This layer moved by a correction, in place of any that it had. Open files are shared."""
-        moved = replace(self, correction=correction)
-        moved.__dict__.update({key: value for key, value in vars(self).items() if key != "correction"})
-        return moved
+        return self._sharing(correction=correction)
+
+    def within(self, aoi: Aoi | None) -> Self:
+        """This layer known only inside an area, in place of any that it had. Open files are shared."""
+        return self._sharing(aoi=aoi)
+
+    def _sharing(self, **changes: Any) -> Self:
+        other = replace(self)
+        vars(other).update(vars(self) | changes)
+        return other
 
     def read(self, grid: Grid, method: Method | None = None) -> np.ndarray:
         """Float32 (rows, columns) on a grid, NaN where unknown."""
         return self.read_bands(grid, method)[0]
 
     def read_bands(self, grid: Grid, method: Method | None = None) -> np.ndarray:
-        if self.correction:
-            grid = self.correction.source_grid(grid)
+        values = self._mosaic(self.correction.source_grid(grid) if self.correction else grid, method)
+        if self.aoi:
+            np.copyto(values, np.nan, where=self.aoi.outside(grid))
+        return values
+
+    def _mosaic(self, grid: Grid, method: Method | None) -> np.ndarray:
         values = None
         with gdal.failing_as(InputError, f"{self.name} cannot be placed on the other survey's grid"):
             for source in self.sources:

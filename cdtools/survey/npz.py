@@ -39,7 +39,7 @@ def read_keys(path: str | Path) -> dict[str, Any]:
 
 
 def to_geotiff(path: str, target: str) -> None:
-    with gdal.environment(), gdal.failing_as(InputError, f"{path} is not a readable NPZ"):
+    with gdal.environment(), gdal.offline(), gdal.failing_as(InputError, f"{path} is not a readable NPZ"):
         keys = read_keys(path)
         unpacked = Path(target).with_suffix(".npy")
         try:

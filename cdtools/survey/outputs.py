@@ -34,6 +34,7 @@ class Outputs:
     stamps: dict[str, Record]
     warnings: list[str]
     layers: dict[str, Layer] = field(default_factory=dict)
+    _aoi: Path | None = None
     _staged: dict[Path, Path] = field(default_factory=dict)
 
     def pass_on(self, pair: Pair | None, own: tuple[Path, ...] = ()) -> None:
@@ -44,6 +45,10 @@ class Outputs:
         for name, layer in (pair.layers if pair else {}).items():
             lasting = Path(layer.paths[0]) in own or layer.lasting
             self.layers[name] = layer if lasting else self._local_copy(name, layer)
+        if aoi := pair and pair.aoi:
+            self._aoi = Path(aoi.path) if aoi.is_copy else self.folder / _COPIES / aoi.copy_name
+            if not aoi.is_copy:
+                self.path(self._aoi).write_bytes(aoi.wkb)
 
     def record(self, target: Path) -> Record:
         folder = target.parent
@@ -52,9 +57,12 @@ class Outputs:
             | ({"paths": [lineage.ITSELF]} if layer.paths == (str(target),) else {})
             for name, layer in self.layers.items()
         }
+        copies = [lineage.relative(path, folder) for path in self._staged if self._is_copy(path)]
+        kept = {"aoi": self._aoi and lineage.relative(self._aoi, folder), "copies": copies}
         return self.header | {
-            "inputs": {lineage.relative(path, folder): stamp for path, stamp in self.stamps.items()},
+            "inputs": {lineage.input_name(path, folder): stamp for path, stamp in self.stamps.items()},
             "layers": layers,
+            **{key: value for key, value in kept.items() if value},
             "warnings": self.warnings,
             "seal": seal.BLANK,
         }
@@ -70,15 +78,20 @@ class Outputs:
     def raster(self, target: Path, grid: Grid, style: Style) -> Iterator[DatasetWriter]:
         staged = self.path(target)
         packed = target.suffix.lower() == ".npz"
-        path = staged.with_suffix(".tif") if packed else staged
-        with geotiff.create(path, grid, style, self.writing.creation_options) as file:
+        writing = Writing() if packed or self._is_copy(target) else self.writing
+        path = staged.with_suffix(".plain.tif") if packed or writing.cog else staged
+        geotiff.require_lossless(style, writing)
+        with geotiff.create(path, grid, style, () if writing.cog else writing.creation_options) as file:
             yield file
             file.update_tags(**{records.TAG: json.dumps(self.record(target))})
-        # GDAL only logs a failure in the last flush, as on a full disk. The tags are what it writes last.
-        if not records.read(path):
-            raise OutputError(f"{target} could not be written in full. Is the disk full?")
+        _require_whole(path, target)
         if packed:
             npz.from_geotiff(path, staged, comment=seal.BLANK)
+        elif writing.cog:
+            geotiff.copy_as_cog(path, staged, style, writing.creation_options)
+            _require_whole(staged, target)
+        if path != staged:
+            path.unlink()
 
     @contextmanager
     def resampled_raster(self, target: Path, written_on: Grid, grid: Grid, style: Style) -> Iterator[DatasetWriter]:
@@ -125,11 +138,25 @@ class Outputs:
                 records.sidecar(staged).write_text(json.dumps({records.KEY: record}))
                 moves.append((records.sidecar(staged), records.sidecar(target)))
             moves.append((staged, target))
+        # Wherever a kill falls, `last` is not left beside newer files, nor a file beside its successor's record.
+        if len(moves) > 1:
+            for target in (
+                last,
+                *(
+                    target
+                    for target in self._staged
+                    if target.suffix.lower() not in records.SELF_DESCRIBING and not self._is_copy(target)
+                ),
+            ):
+                target.unlink(missing_ok=True)
         for staged, target in moves:
             staging.publish(staged, target)
 
+    def _is_copy(self, target: Path) -> bool:
+        return target.parent == self.folder / _COPIES
+
     def _local_copy(self, name: str, layer: Layer) -> Layer:
-        unmoved = layer.corrected(None)
+        unmoved = layer.corrected(None).within(None)
         origin = [unmoved, *(self.stamps.get(file, {}).get("crc32") for file in layer.files)]
         target = self.folder / _COPIES / f"{name}-{hashlib.sha256(repr(origin).encode()).hexdigest()[:12]}.tif"
         self.layer(target, unmoved, layer.grid)
@@ -140,3 +167,9 @@ class Outputs:
             correction=layer.correction,
             surveyed_cell_m=layer.surveyed_cell_m,
         )
+
+
+def _require_whole(path: Path, target: Path) -> None:
+    """GDAL does not report a failure in the last flush, as on a full disk. The tags are what it writes last."""
+    if not (records.read(path) and geotiff.has_every_block(path)):
+        raise OutputError(f"{target} could not be written in full. Is the disk full?")

@@ -7,6 +7,7 @@ from cdtools.errors import InputError, RegistrationError
 from cdtools.messages import warn
 from cdtools.settings import PathArg, Reading
 from cdtools.survey import gdal, roles
+from cdtools.survey.aoi import Aoi
 from cdtools.survey.clouds import Cloud, CloudImage
 from cdtools.survey.discovery import Survey, open_survey
 from cdtools.survey.grid import Grid, on_earth
@@ -28,10 +29,35 @@ class Pair:
 
     @property
     def grid(self) -> Grid:
-        """Where results go: BEFORE's grid, cropped to AFTER's extent if that is under half of it."""
+        """Where results go: BEFORE's grid, cropped to any area of interest, or to AFTER if that covers under half."""
         whole = self.before.main.grid
         shared = self.overlap()
+        if self.aoi:
+            return self._cropped(shared)
         return shared if 2 * shared.width * shared.height < whole.width * whole.height else whole
+
+    @property
+    def aoi(self) -> Aoi | None:
+        """It is AFTER's alone, so that BEFORE still shows the ground around a building that fills the area."""
+        return self.after.main.aoi
+
+    def within(self, path: PathArg | None) -> "Pair":
+        """The pair compared only inside the polygons of a vector file, as well as any area that it has."""
+        if not path:
+            return self
+        aoi = Aoi.read(path, self.before.main.grid)
+        pair = Pair(self.before, self.after.within(self.aoi.narrowed(aoi) if self.aoi else aoi))
+        pair._cropped(self.before.main.grid)
+        return pair
+
+    def _cropped(self, grid: Grid) -> Grid:
+        assert self.aoi
+        if part := self.aoi.crop(grid):
+            return part
+        raise InputError(
+            f"{self.aoi.path} lies outside the ground that {self.before.main.name} and {self.after.main.name} share. "
+            "Check the CRS that each declares."
+        )
 
     @property
     def registered(self) -> bool:
@@ -58,9 +84,10 @@ class Pair:
     def dsms(self, needed_by: str) -> tuple[Dsm, Dsm]:
         if self.before.dsm and self.after.dsm:
             return self.before.dsm, self.after.dsm
-        lacking = self.after if self.before.dsm else self.before
+        date, image = ("after", self.after.main) if self.before.dsm else ("before", self.before.main)
+        remedy = f" If it holds heights, name it with --{date}-dsm." * (image.sources[0].count == 1)
         raise InputError(
-            f"{lacking.main.name} is an orthophoto, but {needed_by} needs a DSM or a point cloud for each date."
+            f"{image.name} is an orthophoto, but {needed_by} needs a DSM or a point cloud for each date.{remedy}"
         )
 
     def require_comparable(self) -> None:
@@ -79,7 +106,7 @@ def open_pair(before: PathArg, after: PathArg, reading: Reading = Reading()) -> 
     if old.dsm and new.dsm:
         _require_surfaces(old.dsm, new.dsm, reading)
         pair = Pair(_without_a_useless_image(old), _without_a_useless_image(new))
-    return _in_a_known_crs(pair)
+    return _in_a_known_crs(pair).within(reading.aoi)
 
 
 def _require_surfaces(before: Dsm, after: Dsm, reading: Reading) -> None:

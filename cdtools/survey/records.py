@@ -2,13 +2,15 @@
 
 import json
 import os
+import sqlite3
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import rasterio
 
 from cdtools.errors import InputError
-from cdtools.survey import gdal, npz
+from cdtools.survey import gdal, npz, seal
 from cdtools.version import FORMAT_VERSION
 
 Record = dict[str, Any]
@@ -34,7 +36,7 @@ def read(path: str | Path) -> Record | None:
     try:
         with gdal.failing_as(InputError, f"{path} cannot be read"):
             record = _parse(Path(path))
-    except (InputError, ValueError, KeyError, TypeError, RuntimeError):
+    except (InputError, ValueError, KeyError, TypeError, RuntimeError, sqlite3.Error, ElementTree.ParseError):
         return None
     if not isinstance(record, dict) or not isinstance(record.get("format"), int):
         return None
@@ -42,7 +44,14 @@ def read(path: str | Path) -> Record | None:
         raise InputError(
             f"{path} is in format {record['format']}, and this release reads up to {FORMAT_VERSION}. Upgrade cdtools."
         )
-    return record
+    return record if _is_whole(record) else None
+
+
+def _is_whole(record: Record) -> bool:
+    inputs, layers = record.get("inputs", {}), record.get("layers", {})
+    if not all(isinstance(part, dict) for part in (inputs, layers, record.get("settings", {}))):
+        return False
+    return all(isinstance(stamp, dict) and stamp.keys() >= {"size", "mtime_ns", "crc32"} for stamp in inputs.values())
 
 
 def _parse(path: Path) -> object:
@@ -53,9 +62,11 @@ def _parse(path: Path) -> object:
     if suffix == ".npz":
         return json.loads(npz.read_keys(path)[KEY])
     if suffix == ".gpkg":
-        import pyogrio
-
-        return json.loads(pyogrio.read_info(path.absolute(), layer=0)["dataset_metadata"][TAG])
+        with seal.reading(path) as database:
+            [document] = database.execute(
+                "SELECT metadata FROM gpkg_metadata WHERE instr(metadata, ?)", (f'"{TAG}"',)
+            ).fetchone()
+        return json.loads(ElementTree.fromstring(document).findtext(f".//MDI[@key='{TAG}']", ""))
     with (path if suffix in SELF_DESCRIBING else sidecar(path)).open("rb") as file:
         if suffix == ".safetensors":
             length = min(int.from_bytes(file.read(8), "little"), _HEAD_BYTES)

@@ -42,14 +42,19 @@ def is_intact(path: Path) -> bool:
     if path.suffix.lower() != ".gpkg":
         wanted, found = _of_bytes(path)
         return wanted in found.values()
-    # With a write-ahead log beside it, the newest edits are there and not in the file itself.
-    mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
     try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True)) as database:
+        with reading(path) as database:
             wanted, seals = _of_database(database)
     except sqlite3.Error:
         return False
     return wanted in seals
+
+
+def reading(geopackage: Path) -> "closing[sqlite3.Connection]":
+    """Open a GeoPackage without touching it or its folder."""
+    # With a write-ahead log beside it, the newest edits are there and not in the file itself.
+    mode = "mode=ro" if Path(f"{geopackage}-wal").exists() else "immutable=1"
+    return closing(sqlite3.connect(f"{geopackage.absolute().as_uri()}?{mode}", uri=True))
 
 
 def _of_bytes(path: Path) -> tuple[bytes, dict[int, bytes]]:

@@ -3,6 +3,8 @@
 import os
 import threading
 from collections.abc import Iterator
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -24,6 +26,7 @@ RASTER_SUFFIXES = (
 )
 MAX_CELLS = 10**11
 MAX_BANDS = 64
+FINEST_CELL_M, COARSEST_CELL_M = 0.001, 1000.0
 _SAMPLE_CELLS, _KEPT_CELLS = 256, 8000
 # No surveyed height, height change or reflectance lies outside these, in feet or metres; the usual
 # untagged fill values (-9999, -32767, -32768, 3.4e38) all do.
@@ -41,19 +44,23 @@ class Source:
         nodata: float | None = None,
         cell_size_m: float | None = None,
         scratch: gdal.Scratch | None = None,
+        offline: bool = False,
     ) -> None:
         self.path = self.name = path
         self._scratch = scratch  # held so that a temporary file outlives its reader
         self._lock = threading.Lock()
+        self._connections = gdal.offline if offline else nullcontext
         require_file(path)
         if path.lower().endswith(".npz"):
             self._scratch = gdal.Scratch()
             self.path = str(self._scratch.path)
             npz.to_geotiff(path, self.path)
-        with gdal.environment(), gdal.failing_as(InputError, f"{path} is not a readable raster"):
+        with gdal.environment(), self._connections(), gdal.failing_as(InputError, f"{path} is not a readable raster"):
             file = _dataset(self)
             require_size(path, file.width * file.height, file.count)
             self.count: int = file.count
+            if "complex" in file.dtypes[0] or len(set(file.dtypes)) > 1:
+                raise InputError(f"{path} has complex or mixed types of band. Convert it with gdal_translate -ot.")
             self.dtype = np.dtype(file.dtypes[0])
             self.colours: tuple[ColorInterp, ...] = file.colorinterp
             self.descriptions: tuple[str | None, ...] = file.descriptions
@@ -98,7 +105,7 @@ class Source:
 
     def _values(self, window: Window, bands: tuple[int, ...], alpha: int | None) -> np.ndarray:
         # One handle for all threads, so that they share GDAL's cache and each tile is decoded once.
-        with self._lock, gdal.failing_as(InputError, f"{self.name} is damaged or incomplete"):
+        with self._lock, self._connections(), gdal.failing_as(InputError, f"{self.name} is damaged or incomplete"):
             file = _dataset(self)
             raw = file.read(bands, window=window)
             mask = file.read_masks(1, window=window) if self._has_mask_band else None
@@ -161,4 +168,10 @@ def _grid(file: DatasetReader, name: str, crs: CRS | None, cell_size_m: float | 
     with gdal.failing_as(
         InputError, f"{name} lies outside its CRS; name the right one with --before-crs or --after-crs"
     ):
-        return Grid.of(crs, file.transform, file.width, file.height)
+        grid = Grid.of(crs, file.transform, file.width, file.height)
+    if not all(FINEST_CELL_M <= side <= COARSEST_CELL_M for side in (*grid.cell_sides_m, grid.cell_m)):
+        raise InputError(
+            f"{name} has cells of {' by '.join(f'{side:.3g}' for side in grid.cell_sides_m)} m; cdtools reads from "
+            f"{FINEST_CELL_M:g} to {COARSEST_CELL_M:g} m. If its CRS is at fault, pass --before-crs or --after-crs."
+        )
+    return replace(grid, pixel_is_point=file.tags().get("AREA_OR_POINT") == "Point")
