@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test soak lint
 
 demo: .venv/.runtime
 	$(BIN)/cdtools demo -o demo
 
 test: .venv/.everything
 	$(BIN)/pytest
+
+soak: .venv/.everything
+	$(BIN)/pytest --soak tests/test_interruptions.py tests/test_damage.py tests/test_offline.py tests/test_properties.py
 
 lint: .venv/.everything
 	$(BIN)/ruff check .

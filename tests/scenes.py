@@ -11,6 +11,7 @@ import numpy as np
 import pyproj
 import rasterio
 from affine import Affine
+from rasterio import warp
 
 CELL = 0.5
 WEST, NORTH = 500_000.0, 5_800_000.0
@@ -31,6 +32,16 @@ def save(path, values, transform=TRANSFORM, crs=CRS, **profile):
 def load(path):
     with rasterio.open(path) as file:
         return file.read(1)
+
+
+def reprojected(path, dsm, crs):
+    height, width = dsm.shape
+    place, *size = warp.calculate_default_transform(
+        CRS, crs, width, height, WEST, NORTH - height * CELL, WEST + width * CELL, NORTH
+    )
+    moved = np.full(size[::-1], np.nan, np.float32)
+    warp.reproject(dsm, moved, TRANSFORM, src_crs=CRS, dst_transform=place, dst_crs=crs, dst_nodata=np.nan)
+    return save(path, moved, place, crs)
 
 
 def cloud(path, dsm, version="1.2", classification=1, extra=(), image=None, crs=CRS, off=(0, 0)):
@@ -104,6 +115,16 @@ def street():
     before = town.with_building(45, 60, 12, 9, 7)
     after = town.with_building(15, 40, 10, 8, 6).with_building(75, 45, 14, 10, 4).with_building(110, 55, 12, 12, -5)
     return before, after
+
+
+def tiny_street():
+    """For tests that run hundreds of times: one house of 80 m² is built, and one of 108 m² demolished."""
+    town = Town.lawn(64, 48).with_building(4, 4, 9, 11, 5).with_building(46, 30, 12, 10, 8).with_building(6, 32, 11, 9)
+    return town.with_building(42, 6, 12, 9, 7), town.with_building(24, 18, 10, 8, 6)
+
+
+def tiny_surveys(folder):
+    return [town.save(folder / date) for date, town in zip(("2023", "2025"), tiny_street(), strict=True)]
 
 
 # Kind: area, height before, height after.

@@ -1,10 +1,11 @@
 """Point clouds as surveys: their heights, and their colours."""
 
 import laspy
+import lazrs
 import numpy as np
 import pytest
 from pytest import approx
-from scenes import CELL, EXPECTED, NORTH, WEST, Town, cells, cloud, save, street
+from scenes import CELL, EXPECTED, NORTH, WEST, Town, cells, cloud, load, save, street
 
 import cdtools
 from cdtools.survey import points
@@ -88,3 +89,37 @@ def test_every_las_version_grids_at_full_precision_without_noise_or_withheld_poi
         file.write(bytes([minor]))
     dsm = open_survey(path).dsm
     assert np.abs(dsm.read(dsm.grid) - HOUSE.dsm).max() < 1e-3
+
+
+def as_copc(path, target):
+    """What a reader meets in a COPC: its two records, and blocks of uneven size."""
+    data = laspy.read(path)
+    laszip = lazrs.LazVlr.new_for_compression(data.point_format.id, 0, use_variable_size_chunks=True)
+    data.vlrs[:0] = [laspy.VLR("copc", 1, record_data=bytes(160)), laspy.vlrs.known.LasZipVlr(laszip.record_data())]
+    data.header.are_points_compressed = True
+    with target.open("w+b") as file:
+        data.header.write_to(file)
+        compressor = lazrs.LasZipCompressor(file, laszip)
+        blocks = np.split(data.points.array, [700, 30_000, 41_000])
+        compressor.compress_chunks([block.tobytes() for block in blocks])
+        compressor.done()
+        data.header.start_of_first_evlr, data.header.number_of_evlrs = file.seek(0, 2), 1
+        laspy.vlrs.vlrlist.VLRList([laspy.VLR("copc", 1000, record_data=bytes(32))]).write_to(file, as_extended=True)
+        file.seek(0)
+        data.header.write_to(file)
+    return target
+
+
+def test_a_copc_is_read_and_its_aligned_copy_drops_the_index(tmp_path):
+    path = as_copc(cloud(tmp_path / "a.las", AFTER.dsm, image=AFTER.image), tmp_path / "a.copc.laz")
+    survey = open_survey(path)
+    assert np.abs(survey.dsm.read(survey.dsm.grid) - AFTER.dsm).max() < 1e-3
+    assert np.array_equal(image_of(path)[1].round(), AFTER.image)
+    aligned = laspy.read(cdtools.align(BEFORE.save(tmp_path / "a"), path, tmp_path / "out").with_name("cloud.laz"))
+    assert len(aligned) == AFTER.dsm.size and not aligned.vlrs.get_by_id("copc")
+
+
+def test_ndvi_mask_takes_a_coloured_cloud_even_in_feet(tmp_path):
+    path = cloud(tmp_path / "a.laz", AFTER.dsm, image=AFTER.image, crs="EPSG:2263")
+    plants = load(cdtools.ndvi_mask(path, tmp_path / "out"))
+    assert np.mean(plants == 1) == approx(np.mean(AFTER.image[3] == 190), abs=0.03)

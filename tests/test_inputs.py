@@ -6,13 +6,30 @@ import cv2
 import numpy as np
 import pytest
 import rasterio
+import rasterio.shutil
 from affine import Affine
 from pytest import approx
-from rasterio import warp
-from scenes import CELL, CRS, EXPECTED, NORTH, TRANSFORM, WEST, Town, cells, cloud, load, save, street
+from rasterio.enums import ColorInterp
+from scenes import (
+    CELL,
+    CRS,
+    EXPECTED,
+    NORTH,
+    TRANSFORM,
+    WEST,
+    Town,
+    cells,
+    cloud,
+    load,
+    reprojected,
+    save,
+    street,
+    tiny_street,
+)
 
 import cdtools
-from cdtools import InputError, Reading
+from cdtools import InputError, OutputError, Prediction, Reading
+from cdtools.survey import lineage
 from cdtools.survey.discovery import open_survey
 
 BEFORE, AFTER = street()
@@ -27,16 +44,6 @@ def assert_street(tmp_path, before, after, reading=None, model="rules", rel=0.12
         kind: (approx(area, rel=rel), approx(new - old, abs=0.3)) for kind, (area, old, new) in EXPECTED.items()
     }
     return result
-
-
-def reprojected(path, dsm, crs):
-    height, width = dsm.shape
-    place, *size = warp.calculate_default_transform(
-        CRS, crs, width, height, WEST, NORTH - height * CELL, WEST + width * CELL, NORTH
-    )
-    moved = np.full(size[::-1], np.nan, np.float32)
-    warp.reproject(dsm, moved, TRANSFORM, src_crs=CRS, dst_transform=place, dst_crs=crs, dst_nodata=np.nan)
-    return save(path, moved, place, crs)
 
 
 @pytest.mark.parametrize("fill", [-9999, -32767, np.nan, 3.4e38])
@@ -271,3 +278,156 @@ def test_surveys_that_do_not_overlap_until_they_are_aligned(tmp_path, surveys):
     far = AFTER.save(tmp_path / "far", off=(160, 0))
     result = cdtools.detect(surveys[0], far, tmp_path / "out", alignment=cdtools.Alignment(max_shift_m=200))
     assert sorted(change.kind for change in result.changes) == sorted(EXPECTED)
+
+
+@pytest.mark.parametrize("how", ["mask band", "alpha"])
+def test_a_mask_band_or_alpha_makes_heights_unknown(tmp_path, surveys, how):
+    dsm, cover = AFTER.dsm.copy(), np.full(AFTER.dsm.shape, 255, np.uint8)
+    dsm[cells(30, 80, 12, 12)] = cover[cells(30, 80, 12, 12)] = 0
+    with rasterio.open(save(tmp_path / "b.tif", np.stack([dsm, cover]) if how == "alpha" else dsm), "r+") as file:
+        if how == "alpha":
+            file.colorinterp = ColorInterp.gray, ColorInterp.alpha
+        else:
+            file.write_mask(cover)
+    assert np.array_equal(load(assert_street(tmp_path, surveys[0], tmp_path / "b.tif").path) == 255, cover == 0)
+
+
+def test_a_compound_crs_and_pixel_is_point_are_kept_with_no_drift(tmp_path):
+    place = Affine(CELL / FOOT, 0, 1e6, 0, -CELL / FOOT, 2e5)
+    before, after = (
+        save(tmp_path / f"{i}.tif", town.dsm / FOOT, place, "EPSG:2263+6360") for i, town in enumerate(street())
+    )
+    with rasterio.open(before, "r+") as file:
+        file.update_tags(AREA_OR_POINT="Point")
+        file.transform = place
+    aligned = cdtools.align(before, after, tmp_path / "out")
+    rise = cdtools.dndsm(aligned)
+    for path in (aligned, rise, cdtools.predict(rise, prediction=Prediction("rules"))):
+        with rasterio.open(path) as file:
+            assert file.transform.almost_equals(place) and file.tags()["AREA_OR_POINT"] == "Point"
+            assert "NAVD88" in file.crs.wkt
+    assert np.abs(load(rise) - (AFTER.dsm - BEFORE.dsm)).max() < 0.05
+
+
+def palette_image(path, image):
+    colours, codes = np.unique(image[:3].reshape(3, -1), axis=1, return_inverse=True)
+    with rasterio.open(save(path, codes.reshape(image.shape[1:]).astype(np.uint8)), "r+") as file:
+        file.write_colormap(1, {code: (*colour, 255) for code, colour in enumerate(colours.T.tolist())})
+
+
+IMAGE_FORMS = {
+    "uint16": lambda path, image: save(path, image.astype(np.uint16) * 257),
+    "12 bits": lambda path, image: save(path, image.astype(np.uint16) * 16),
+    "reflectance": lambda path, image: save(path, image.astype(np.float32) / 600),
+    "YCbCr": lambda path, image: save(path, image[:3], compress="jpeg", photometric="ycbcr", tiled=True),
+    "palette": palette_image,
+    "CIR": lambda path, image: save(path, image[[3, 0, 1]]),
+}
+
+
+@pytest.mark.parametrize("form", IMAGE_FORMS)
+def test_an_orthophoto_in_any_form_tells_the_same_trees_from_the_same_houses(tmp_path, form):
+    for date, town in (("a", BEFORE.with_tree(30, 80)), ("b", AFTER.with_tree(95, 80))):
+        IMAGE_FORMS[form](town.save(tmp_path / date) / "ortho.tif", town.image)
+    assert_street(tmp_path, tmp_path / "a", tmp_path / "b")
+    assert ("nir" in open_survey(tmp_path / "a").ortho.colours) == (form not in ("YCbCr", "palette"))
+
+
+def test_a_dark_tile_is_not_stretched_to_match_a_bright_one(tmp_path):
+    image = AFTER.image.astype(np.uint16) * 16
+    save(tmp_path / "west.tif", image[..., :140] // 2)
+    save(tmp_path / "east.tif", image[..., 140:], TRANSFORM @ Affine.translation(140, 0))
+    ortho = open_survey(tmp_path).ortho
+    west, east = ortho.read(ortho.grid)[0, [0, -1]]
+    assert west == approx(east / 2)
+
+
+@pytest.mark.parametrize("driver", ["PNG", "JPEG", "GTiff"])
+def test_a_picture_is_placed_by_its_world_file_and_is_otherwise_in_pixels(tmp_path, lawn, driver, caplog):
+    suffix = {"PNG": ".png", "JPEG": ".jpg", "GTiff": ".tif"}[driver]
+    path = save(tmp_path / f"ortho{suffix}", lawn.with_building(32, 40, 16, 8).image[:3], None, None, driver=driver)
+    with rasterio.open(cdtools.ndvi_mask(path, tmp_path / "out")) as file:
+        assert file.transform.is_identity and "positions are in pixels" in caplog.text
+    world = path.with_suffix(f".{suffix[1]}{suffix[-1]}w")
+    world.write_text("\n".join(map(str, (CELL, 0, 0, -CELL, WEST + CELL / 2, NORTH - CELL / 2))))
+    with rasterio.open(cdtools.ndvi_mask(path, tmp_path / "out")) as file:
+        assert file.transform == TRANSFORM
+        assert np.count_nonzero(file.read(1) == 0) == approx(32 * 16, rel=0.05)
+
+
+@pytest.mark.parametrize(("driver", "name"), [("VRT", "b.vrt"), ("COG", "b.tif")])
+def test_a_vrt_or_a_cog_is_read_and_passed_down_the_pipe(tmp_path, surveys, driver, name):
+    rasterio.shutil.copy(surveys[1] / "dsm.tif", tmp_path / name, driver=driver)
+    result = assert_street(tmp_path, surveys[0], tmp_path / name)
+    assert np.array_equal(load(cdtools.dndsm(result.path)), AFTER.dsm - BEFORE.dsm)
+
+
+@pytest.mark.parametrize("coarse_date", [0, 1])
+def test_two_metre_cells_against_half_metre_ones_give_the_changes_on_befores_grid(tmp_path, coarse_date):
+    site = Town.lawn(80, 60).with_building(10, 10, 16, 12, 8)
+    towns = [site, site.with_building(40, 30, 20, 16, 9)]
+    pair = [town.save(tmp_path / str(date)) / "dsm.tif" for date, town in enumerate(towns)]
+    save(pair[coarse_date], towns[coarse_date].dsm[1::4, 1::4], TRANSFORM @ Affine.scale(4))
+    result = cdtools.detect(*pair, tmp_path / "out", model="rules")
+    [change] = result.changes
+    assert (change.kind, change.area_m2) == ("new", approx(320, rel=0.1))
+    assert load(result.path).shape == load(pair[0]).shape
+
+
+@pytest.mark.parametrize(("cell_m", "side"), [(0.05, 402), (0.2, 101), (0.3, 69)])
+def test_the_last_cells_of_a_fine_survey_are_judged_too(tmp_path, cell_m, side):
+    flat = save(tmp_path / "a.tif", np.full((side, side), 20, np.float32), TRANSFORM @ Affine.scale(cell_m / CELL))
+    codes = load(cdtools.predict(flat, flat, tmp_path / "out", prediction=Prediction("rules")))
+    assert np.array_equal(codes, np.zeros((side, side)))
+
+
+def test_a_roof_mask_is_unknown_exactly_where_a_fine_image_is(tmp_path):
+    image = AFTER.image[:3].copy()
+    image[:, np.tri(*image.shape[1:], dtype=bool)] = 0
+    path = save(tmp_path / "ortho.tif", image, TRANSFORM @ Affine.scale(0.2), nodata=0)
+    assert np.array_equal(load(cdtools.roofs(path, tmp_path / "out")) == 255, image[0] == 0)
+
+
+def test_heights_in_bytes_are_taken_for_a_picture_until_they_are_named(tmp_path):
+    before, after = (
+        save(tmp_path / f"{i}.tif", np.uint8(town.dsm + np.arange(280) // 20)) for i, town in enumerate(street())
+    )
+    with pytest.raises(InputError, match="--before-dsm"):
+        cdtools.dndsm(before, after, tmp_path / "out")
+    assert open_survey(before, "before", Reading(before_dsm=before)).ortho is None
+    assert load(cdtools.dndsm(before, after, tmp_path / "out", reading=Reading(before, after))).max() == 6
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "-a b.c",
+        "côte [1] {x}",
+        "<script>&'\"",
+        "=cmd|%s",
+        "a?b#c;d",
+        pytest.param("wow! zip:x", marks=pytest.mark.xfail(reason="vectors.py does not use gdal.vector_file yet")),
+    ],
+)
+def test_odd_names_work_for_surveys_and_results(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    before, after = (
+        save(tmp_path / name / date / f"{name}.tif", town.dsm) for date, town in zip("ab", tiny_street(), strict=True)
+    )
+    aligned = cdtools.align(f"{name}/a", after.relative_to(tmp_path), f"{name}/{name}")
+    codes = cdtools.predict(aligned, prediction=Prediction("rules"))
+    assert np.bincount(load(codes).ravel())[1:].tolist() == approx([320, 432], rel=0.05)
+    assert before in lineage.sources_of(codes)
+    assert cdtools.info(cdtools.vectorize(codes))["count"] == 2
+
+
+def test_a_survey_that_grows_while_it_is_read_gives_no_result(tmp_path, surveys, monkeypatch):
+    def still_copying(_):
+        with (surveys[1] / "dsm.tif").open("ab") as file:
+            file.write(b"more")
+
+    with monkeypatch.context() as patch, pytest.raises(OutputError, match="changed while it was being read"):
+        patch.setattr("cdtools.stages.inputs.Coverage.check", still_copying)
+        cdtools.detect(*surveys, tmp_path / "out", model="rules")
+    assert not (tmp_path / "out").exists()
+    assert_street(tmp_path, *surveys)

@@ -10,12 +10,12 @@ import pyogrio
 import pytest
 import rasterio
 from pytest import approx
-from scenes import CRS, TRANSFORM, load, save, street
+from scenes import CRS, TRANSFORM, cloud, load, save, street
 
 import cdtools
 from cdtools import InputError, OutputError, UsageError, Writing
 from cdtools.stages.changes import FIELDS
-from cdtools.survey import seal
+from cdtools.survey import lineage, seal
 
 
 def ages(folder):
@@ -169,3 +169,32 @@ def test_results_do_not_replace_a_simulated_truth(tmp_path):
     pair = cdtools.simulate(tmp_path, simulation=cdtools.Simulation(size_m=48, images=False)) / "pair-0001"
     with pytest.raises(OutputError, match="data set"):
         cdtools.predict(pair / "before", pair / "after", pair, extras=cdtools.Extras(height=True))
+
+
+def test_lineage_does_not_tell_where_cdtools_is_installed(tmp_path, surveys):
+    codes = cdtools.predict(*surveys, tmp_path / "out")
+    assert cdtools.info(codes)["lineage"]["sources"][-1] == "cdtools:core/weights/height.safetensors"
+    assert all(path.is_file() for path in lineage.sources_of(codes))
+    moved = shutil.copytree(tmp_path, tmp_path / "a" / "b", ignore=shutil.ignore_patterns("a"))
+    first = ages(moved / "out")
+    cdtools.predict(moved / "2023", moved / "2025", moved / "out")
+    assert ages(moved / "out") == first
+
+
+def test_a_job_whose_local_copy_was_removed_makes_it_again(tmp_path, surveys):
+    points = cloud(tmp_path / "b.las", street()[1].dsm)
+    difference = cdtools.dndsm(surveys[0], points, tmp_path / "out")
+    shutil.rmtree(tmp_path / "out" / ".cdtools")
+    with pytest.raises(InputError, match="run the earlier stage again"):
+        cdtools.predict(difference)
+    cdtools.dndsm(surveys[0], points, tmp_path / "out")
+    assert load(cdtools.predict(difference, prediction=cdtools.Prediction("rules"))).max() == 4
+
+
+@pytest.mark.parametrize("stage", [cdtools.detect, cdtools.predict, cdtools.dndsm, cdtools.align])
+def test_no_stage_replaces_an_input_named_by_o_even_through_a_link(tmp_path, surveys, stage):
+    original = (surveys[0] / "dsm.tif").read_bytes()
+    (tmp_path / "link").symlink_to(surveys[0])
+    with pytest.raises(OutputError, match="is an input"):
+        stage(*surveys, tmp_path / "link" / "dsm.tif", writing=Writing(overwrite=True))
+    assert [path.read_bytes() for path in surveys[0].iterdir()] == [original]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cdtools.errors import InputError
-from cdtools.kinds import Kind
+from cdtools.kinds import UNKNOWN
 from cdtools.settings import PathArg, Reading
 from cdtools.stages.inputs import require_no_aoi
 from cdtools.stages.sample import read_image
@@ -39,8 +39,9 @@ def write_mask(
     def mask(block: Block) -> np.ndarray:
         grid = lattice.window(lattice.cover(block.grid)).padded(lattice.cells(margin_m))
         image = read_image(ortho, grid)
-        values = np.where(np.isnan(image[0]), np.float32(Kind.UNKNOWN), rule(image))
-        return warp(values[None], grid, block.grid, "nearest")[0].astype(np.uint8)
+        marked = warp((rule(image) & ~np.isnan(image[:1])).astype(np.float32), grid, block.grid, "nearest")[0]
+        own = image[0] if grid == block.grid else ortho.read(block.grid)  # so that holes keep their size
+        return np.where(np.isnan(own), UNKNOWN, marked.astype(np.uint8))
 
     if not job.is_done():
         scale = min(1.0, lattice.cell_m / ortho.grid.cell_m)

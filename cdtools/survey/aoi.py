@@ -33,8 +33,8 @@ class Aoi:
         from cdtools.survey.vectors import Polygons  # which writes through `outputs`, and so imports this module
 
         name = os.fspath(path)
-        with gdal.reading_vectors():
-            shapes = Polygons(name, grid.crs).table[0]
+        with gdal.vector_file(name) as file:
+            shapes = Polygons(file, grid.crs).table[0]
         if not np.isfinite(shapely.get_coordinates(shapes)).all():
             raise InputError(f"The polygons of {name} lie outside the CRS that it declares.")
         parts = shapely.get_parts(shapely.get_parts(shapely.make_valid(shapes)))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cdtools.errors import InputError, UsageError
+from cdtools.messages import warn
 from cdtools.survey.source import Source
 
 COLOURS = ("red", "green", "blue", "nir")
@@ -95,7 +96,6 @@ def _is_alpha(source: Source) -> bool:
 
 
 def _is_colour_infrared(source: Source) -> bool:
-    """In visible light neighbouring bands move together; across the red edge they do not."""
     if re.search(r"(^|[^a-z])(cir|irc)([^a-z]|$)", source.name.lower().rsplit("/", 1)[-1]):
         return True
     first, second, third = source.sample[:3]
@@ -104,4 +104,7 @@ def _is_colour_infrared(source: Source) -> bool:
     # Infrared film shows plants as red and nothing as green; true colour shows some green almost anywhere.
     red = np.mean((first > 1.4 * second) & (third >= 0.95 * second))
     green = np.mean((second > 1.05 * first) & (second > 1.05 * third))
-    return bool(red > 0.1 and green < 0.002)
+    # In a town, dull roofs and asphalt may show green in it after all, but no true colour has so much magenta.
+    if infrared := bool(red > 0.25 or (red > 0.1 and green < 0.002)):
+        warn(f"{source.name} looks like colour infrared, and is read so. If it is true colour, pass --bands rgb.")
+    return infrared

@@ -17,6 +17,7 @@ from cdtools.survey.layer import Dsm, Layer, Ortho
 from cdtools.survey.points import Header, read_header, read_points
 from cdtools.survey.source import Source, parse_crs, require_size
 
+_WIDEST_SPACING_M = 20.0
 _gridding = threading.Lock()
 
 
@@ -65,6 +66,11 @@ class Cloud(_OfPoints, Dsm):
             unit_m = Grid.of(crs, Affine.translation((west + east) / 2, (south + north) / 2), 0, 0).unit_m
         area_m2 = np.prod((bounds[:, 2:] - bounds[:, :2]) * unit_m, axis=1).sum()
         spacing_m = math.sqrt(area_m2 / sum(header.points for header in self.headers))
+        if spacing_m > _WIDEST_SPACING_M:
+            raise InputError(
+                f"The bounds of {self.name} leave its points {spacing_m:.3g} m apart; the limit is "
+                f"{_WIDEST_SPACING_M:g} m. Remove stray points, repair its header, or name its CRS."
+            )
         # Cells much finer than the point spacing would be mostly gaps.
         cell_m = self.cell_size_m or (CELL_SIZE_M if spacing_m < 0.9 else 1.0 if spacing_m < 1.8 else 2.0)
         across, down = cell_m / unit_m[0], cell_m / unit_m[1]

@@ -6,7 +6,7 @@ import tempfile
 import warnings
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
@@ -36,15 +36,22 @@ def offline() -> rasterio.Env:
 
 
 @contextmanager
-def reading_vectors() -> Iterator[None]:
-    """Without this, merely opening a GeoPackage that has metadata leaves an `.aux.xml` beside it."""
+def vector_file(path: str | os.PathLike[str]) -> Iterator[str]:
+    """The name under which to give pyogrio a file, to read or to write.
+
+    It takes what precedes a `!` for an archive, and merely by opening a GeoPackage leaves an `.aux.xml` beside it.
+    """
     import pyogrio
 
-    pyogrio.set_gdal_config_options({"GDAL_PAM_ENABLED": False})
-    try:
-        yield
-    finally:
-        pyogrio.set_gdal_config_options({"GDAL_PAM_ENABLED": None})
+    with ExitStack() as stack:
+        name = os.fspath(path) if is_virtual(os.fspath(path)) else os.path.abspath(path)
+        if "!" in os.path.dirname(name) and not is_virtual(name):
+            link = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="cdtools-")), "folder")
+            link.symlink_to(os.path.dirname(name))
+            name = str(link / os.path.basename(name))
+        pyogrio.set_gdal_config_options({"GDAL_PAM_ENABLED": False})
+        stack.callback(pyogrio.set_gdal_config_options, {"GDAL_PAM_ENABLED": None})
+        yield name
 
 
 @contextmanager

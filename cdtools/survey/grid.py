@@ -10,6 +10,7 @@ import numpy as np
 from affine import Affine
 from rasterio import warp
 from rasterio.crs import CRS
+from rasterio.errors import CRSError
 from rasterio.windows import Window
 
 _WGS84_RADIUS_M, _WGS84_E2 = 6378137.0, 0.00669437999014
@@ -185,5 +186,7 @@ def _unit_m(crs: CRS, x: float, y: float) -> tuple[float, float]:
 
 
 def _metres_per_radian(latitude: float) -> tuple[float, float]:
+    if not abs(latitude) <= math.pi / 2:
+        raise CRSError("its latitude is beyond the pole")
     w = 1 - _WGS84_E2 * math.sin(latitude) ** 2
     return _WGS84_RADIUS_M * math.cos(latitude) / w**0.5, _WGS84_RADIUS_M * (1 - _WGS84_E2) / w**1.5

@@ -3,9 +3,13 @@
 Both directions pass through a GeoTIFF strip by strip, so the rest of cdtools has one way to read and write.
 """
 
+import math
 import shutil
+import tokenize
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,35 +25,43 @@ TAG_PREFIX = "CDTOOLS"
 MAX_BYTES = 1 << 36
 _MAX_KEY_BYTES = 1 << 28
 _STRIP_ROWS = 256
-_DAMAGE = (zipfile.BadZipFile, zlib.error, ValueError, TypeError, EOFError, KeyError, NotImplementedError)
+_KEYS = ("transform", "crs", "nodata", "unit", "bands")
+_DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, SyntaxError, tokenize.TokenError),
+    *(ValueError, TypeError, KeyError, AttributeError, OverflowError, MemoryError),
+)
 
 
 def read_keys(path: str | Path) -> dict[str, Any]:
-    """Everything in an NPZ but its raster, as Python values."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            raster = _raster_member(archive, path)
-            return {
-                member.filename.removesuffix(".npy"): np.lib.format.read_array(archive.open(member)).tolist()
-                for member in archive.infolist()
-                if member is not raster and member.file_size < _MAX_KEY_BYTES
-            }
-    except _DAMAGE as error:
-        raise _refusal(path, error) from error
+    """What an NPZ says of its raster, as Python values."""
+    with _opened(path) as archive:
+        raster = _raster_member(archive, path)
+        members = {each.filename.removesuffix(".npy"): each for each in archive.infolist() if each is not raster}
+        return {
+            key: np.lib.format.read_array(archive.open(member)).tolist()
+            for key, member in members.items()
+            if (key in _KEYS or key.upper().startswith(TAG_PREFIX)) and member.file_size < _MAX_KEY_BYTES
+        }
+
+
+def claimed_size(path: str) -> tuple[int, int]:
+    """The cells and the bands of the raster, from its header alone."""
+    with gdal.failing_as(InputError, f"{path} is not a readable NPZ"), _opened(path) as archive:
+        shapes = {member: _shape(archive, member) for member in archive.infolist() if member.filename.endswith(".npy")}
+        shape = shapes[_raster_member(archive, path)]
+    bands = 1 if len(shape) != 3 else shape[2] if _has_bands_last(shape) else shape[0]
+    return math.prod(shape) // max(bands, 1), bands
 
 
 def to_geotiff(path: str, target: str) -> None:
     with gdal.environment(), gdal.offline(), gdal.failing_as(InputError, f"{path} is not a readable NPZ"):
         keys = read_keys(path)
         unpacked = Path(target).with_suffix(".npy")
-        try:
-            with zipfile.ZipFile(path) as archive, unpacked.open("wb") as file:
+        with _opened(path) as archive:
+            with unpacked.open("wb") as file:
                 shutil.copyfileobj(archive.open(_raster_member(archive, path)), file)
             _copy_strips(unpacked, target, keys)
-        except _DAMAGE as error:
-            raise _refusal(path, error) from error
-        finally:
-            unpacked.unlink(missing_ok=True)
+        unpacked.unlink()
 
 
 def from_geotiff(path: Path, target: Path, comment: str) -> None:
@@ -93,7 +105,7 @@ def _copy_strips(unpacked: Path, target: str, keys: dict[str, Any]) -> None:
         # Mapped afresh for each strip, so that the pages already read do not count as our memory.
         data = np.load(unpacked, mmap_mode="r", allow_pickle=False)
         data = data.view(np.uint8) if data.dtype == bool else data
-        if data.ndim == 3 and data.shape[2] < min(data.shape[0], 8):
+        if _has_bands_last(data.shape):
             return np.moveaxis(data, 2, 0)
         return data[None] if data.ndim == 2 else data
 
@@ -110,5 +122,23 @@ def _copy_strips(unpacked: Path, target: str, keys: dict[str, Any]) -> None:
         out.descriptions = keys.get("bands", [""] * count)
 
 
-def _refusal(path: str | Path, error: Exception) -> InputError:
-    return InputError(f"{path} is not an NPZ of plain arrays, and pickles are never loaded ({error}).")
+def _has_bands_last(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 3 and shape[2] < min(shape[0], 8)
+
+
+def _shape(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> tuple[int, ...]:
+    with archive.open(member) as file:
+        first = np.lib.format.read_magic(file) == (1, 0)
+        shape, _, dtype = (np.lib.format.read_array_header_1_0 if first else np.lib.format.read_array_header_2_0)(file)
+    if dtype.hasobject:
+        raise ValueError(f"{member.filename} is one")
+    return shape
+
+
+@contextmanager
+def _opened(path: str | Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            yield archive
+    except _DAMAGE as error:
+        raise InputError(f"{path} is not an NPZ of plain arrays, and pickles are never loaded ({error}).") from error

@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+import rasterio
 from rasterio.io import DatasetWriter
+from rasterio.windows import Window
 
 from cdtools.errors import OutputError
 from cdtools.settings import Writing
@@ -104,6 +106,7 @@ class Outputs:
         with geotiff.create(Path(draft.paths[0]), written_on, style) as file:
             yield file
             attached = file.tags(ns=records.TAG)
+        _fill_slivers(draft.paths[0], written_on, grid)
 
         def values(block: Block) -> np.ndarray:
             return np.nan_to_num(draft.read(block.grid), nan=style.nodata).astype(style.dtype)
@@ -167,6 +170,20 @@ class Outputs:
             correction=layer.correction,
             surveyed_cell_m=layer.surveyed_cell_m,
         )
+
+
+def _fill_slivers(path: str, coarse: Grid, grid: Grid) -> None:
+    """A last column or row that lies mostly beyond the scene is too empty to judge, and follows its neighbour."""
+    right, bottom = ~coarse.transform @ grid.transform @ (grid.width, grid.height)
+    edges = [
+        (right, coarse.width, Window(coarse.width - 2, 0, 2, coarse.height), np.s_[:, :1]),
+        (bottom, coarse.height, Window(0, coarse.height - 2, coarse.width, 2), np.s_[:1]),
+    ]
+    with rasterio.open(path, "r+") as file:
+        for end, cells, window, inner in edges:
+            if 1 < end < cells - 0.49:
+                values = file.read(1, window=window)
+                file.write(np.where(file.read_masks(1, window=window), values, values[inner]), 1, window=window)
 
 
 def _require_whole(path: Path, target: Path) -> None:

@@ -1,6 +1,7 @@
 """Reading the points of a cloud file, a chunk at a time."""
 
 import math
+import os
 import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -22,9 +23,11 @@ Chunk = tuple[np.ndarray, ...]
 
 SUFFIXES = (".las", ".laz", *open3d_io.SUFFIXES)
 MAX_POINTS = 10**11
-_CHUNK_POINTS = 1_000_000
+_CHUNK_POINTS, _CHUNK_BYTES = 1_000_000, 1 << 27
 _PROBES, _PROBE_POINTS = 4, 500
 _LAZ_BLOCK_POINTS = 50_000  # decoding can start only at a multiple of this
+_DAMAGE = (ValueError, OSError, struct.error, OverflowError, MemoryError, KeyError, IndexError)
+_HEADER_BYTES, _TO_LASZIP_FIELDS = 375, 38
 _NOISE_CLASSES = (7, 18)
 _VERTICAL_UNIT_KEY = 4099
 _UNIT_CODES = {9001: "m", 9002: "ft", 9003: "us-ft"}
@@ -46,10 +49,44 @@ def open_las(path: str, parallel: bool = True) -> Iterator["laspy.LasReader"]:
 
     require_file(path)
     try:
+        parallel &= _checked_block_points(path) <= _CHUNK_POINTS  # each thread holds a whole block
         with laspy.open(path, laz_backend=None if parallel else laspy.LazBackend.Lazrs) as file:
             yield file
-    except (laspy.LaspyException, lazrs.LazrsError, CRSError, ValueError, OSError, struct.error) as error:
+    except (laspy.LaspyException, lazrs.LazrsError, CRSError, *_DAMAGE) as error:
         raise InputError(f"{path} is not a readable point cloud ({error}).") from error
+
+
+def _checked_block_points(path: str) -> int:
+    """The points in each compressed block, or 0 if that is not fixed. A ValueError if any count is impossible.
+
+    laspy loops over the counts in a file as it finds them, and lazrs aborts if it cannot reserve room for them.
+    """
+    size = os.path.getsize(path)
+    with open(path, "rb") as file:
+        head = file.read(_HEADER_BYTES)
+        if not head.startswith(b"LASF"):
+            raise ValueError("it does not start as LAS and LAZ files do")
+        start, records, point_format = struct.unpack_from("<IIB", head, 96)
+        extended_start, extended = struct.unpack_from("<QI", head, 235) if head[25] >= 4 else (0, 0)
+        if not records * 54 <= start <= size or (extended and extended_start + extended * 60 > size):
+            raise ValueError("its header lists more than the file holds")
+        if not point_format & 0x80:  # not compressed
+            return 0
+        file.seek(0)
+        laszip = file.read(start).partition(b"laszip encoded")[2][_TO_LASZIP_FIELDS:]
+        compressor, block_points = struct.unpack_from("<H10xi", laszip)
+        [table] = struct.unpack("<q", file.read(8))
+        if compressor < 2:  # the oldest LAZ files have no blocks
+            return 0
+        if table == -1:  # written as a stream, so the table's place is given last
+            file.seek(-8, os.SEEK_END)
+            [table] = struct.unpack("<q", file.read(8))
+        if not start < table <= size - 8:
+            raise ValueError("it is cut short")
+        file.seek(table + 4)
+        if int.from_bytes(file.read(4), "little") > size or block_points < -1:
+            raise ValueError("its table of blocks is damaged")
+        return max(block_points, 0)
 
 
 def read_header(path: str) -> Header:
@@ -128,7 +165,7 @@ def read_records(path: str) -> Iterator["laspy.ScaleAwarePointRecord"]:
     """Chunks of every point of a LAS or LAZ file, with all its attributes."""
     with open_las(path) as file:
         missing = file.header.point_count
-        for points in file.chunk_iterator(_CHUNK_POINTS):
+        for points in file.chunk_iterator(min(_CHUNK_POINTS, _CHUNK_BYTES // file.header.point_format.size)):
             missing -= len(points)
             yield points
     if missing:

@@ -27,9 +27,12 @@ def checksum(path: str | Path) -> str:
 
 def apply(path: Path) -> None:
     if path.suffix.lower() == ".gpkg":
-        with closing(sqlite3.connect(path)) as database, database:
-            seal = _of_database(database)[0].decode()
-            database.execute("UPDATE gpkg_metadata SET metadata = replace(metadata, ?, ?)", (BLANK, seal))
+        try:
+            with closing(sqlite3.connect(path)) as database, database:
+                seal = _of_database(database)[0].decode()
+                database.execute("UPDATE gpkg_metadata SET metadata = replace(metadata, ?, ?)", (BLANK, seal))
+        except sqlite3.Error as error:  # GDAL writes that table last, and says nothing if there was no room for it
+            raise OSError(f"{error}; is the disk full?") from error
         return
     wanted, found = _of_bytes(path)
     with path.open("r+b") as file:

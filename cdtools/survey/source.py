@@ -52,6 +52,7 @@ class Source:
         self._connections = gdal.offline if offline else nullcontext
         require_file(path)
         if path.lower().endswith(".npz"):
+            require_size(path, *npz.claimed_size(path))
             self._scratch = gdal.Scratch()
             self.path = str(self._scratch.path)
             npz.to_geotiff(path, self.path)
