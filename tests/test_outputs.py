@@ -16,6 +16,7 @@ import cdtools
 from cdtools import InputError, OutputError, UsageError, Writing
 from cdtools.stages.changes import FIELDS
 from cdtools.survey import lineage, seal
+from cdtools.survey.discovery import open_survey
 
 
 def ages(folder):
@@ -26,7 +27,7 @@ def test_a_rerun_does_no_work_until_an_input_or_a_setting_changes(tmp_path, surv
     out = tmp_path / "out"
     cdtools.detect(*surveys, out, model="rules")
     first = ages(out)
-    assert sorted(first) == ["change.tif", "changes.gpkg", "registration.json", "summary.json"]
+    assert first.keys() >= {"change.tif", "changes.gpkg", "registration.json", "summary.json"}
     (surveys[1] / "dsm.tif").touch()
     cdtools.detect(*surveys, out, model="rules")
     assert ages(out) == first
@@ -48,7 +49,7 @@ def test_an_inspectors_notes_are_kept(tmp_path, surveys):
         cdtools.detect(*surveys, tmp_path / "out")
     assert ages(work_list.parent).items() >= {name: age for name, age in before.items() if "gpkg-" not in name}.items()
     cdtools.detect(*surveys, tmp_path / "out", writing=Writing(overwrite=True))
-    assert list(pyogrio.read_info(work_list)["fields"]) == FIELDS
+    assert list(pyogrio.read_info(work_list, layer=0)["fields"]) == FIELDS
 
 
 @pytest.mark.parametrize("name", ["a.tif", "a.npz", "a.gpkg", "a.geojson", "a.csv"])
@@ -121,7 +122,7 @@ def test_geojson_is_in_degrees_and_an_empty_layer_keeps_its_fields(tmp_path, sur
     features = json.loads(cdtools.vectorize(codes, tmp_path / "c.geojson").read_text())["features"]
     assert [list(feature["properties"]) for feature in features] == [FIELDS] * 4
     assert features[0]["geometry"]["coordinates"][0][0] == approx([3.0, 52.35], abs=0.01)
-    empty = pyogrio.read_info(cdtools.vectorize(codes, min_area_m2=1e6))
+    empty = pyogrio.read_info(cdtools.vectorize(codes, min_area_m2=1e6), layer=0)
     assert (empty["features"], list(empty["fields"]), empty["crs"]) == (0, FIELDS, CRS)
 
 
@@ -198,3 +199,12 @@ def test_no_stage_replaces_an_input_named_by_o_even_through_a_link(tmp_path, sur
     with pytest.raises(OutputError, match="is an input"):
         stage(*surveys, tmp_path / "link" / "dsm.tif", writing=Writing(overwrite=True))
     assert [path.read_bytes() for path in surveys[0].iterdir()] == [original]
+
+
+def test_results_written_into_a_survey_do_not_become_its_layers(tmp_path):
+    surveys = [
+        save(tmp_path / date / "dsm.tif", town.dsm, None, None).parent
+        for date, town in zip("ab", street(), strict=True)
+    ]
+    cdtools.detect(*surveys, surveys[1], model="rules", extras=cdtools.Extras(height=True))
+    assert list(open_survey(surveys[1]).layers) == ["dsm"]

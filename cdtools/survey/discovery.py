@@ -10,7 +10,7 @@ from affine import Affine
 from cdtools.errors import InputError
 from cdtools.messages import log, warn
 from cdtools.settings import PathArg, Reading
-from cdtools.survey import points, roles
+from cdtools.survey import points, records, roles
 from cdtools.survey.aoi import Aoi
 from cdtools.survey.clouds import Cloud
 from cdtools.survey.correction import Correction
@@ -166,6 +166,7 @@ def _files(path: str) -> tuple[list[str], list[str]]:
             for file in project or (file for parent in (folder, *inner) for file in sorted(parent.iterdir()))
             if file.suffix.lower() in RASTER_SUFFIXES + points.SUFFIXES and not file.name.startswith(".")
         ]
+        files = [file for file in files if not (file.lower().endswith(".png") and records.read(file))]  # our overviews
     clouds = [file for file in files if file.lower().endswith(points.SUFFIXES)]
     return [file for file in files if not file.lower().endswith(points.SUFFIXES)], clouds
 
