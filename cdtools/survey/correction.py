@@ -36,11 +36,11 @@ class Correction:
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
-        """A ValueError or a TypeError unless the fields are those of a possible correction."""
+        """A KeyError, TypeError or ValueError unless the fields are those of a possible correction."""
         blank = asdict(cls((0.0, 0.0)))
         values = {name: np.array(value, float) for name, value in fields.items()}
         for name, array in values.items():
-            fits = array.ndim == 2 or not array.size if name == "bend_m" else array.shape == np.shape(blank.get(name))
+            fits = array.ndim == 2 or not array.size if name == "bend_m" else array.shape == np.shape(blank[name])
             if not (fits and np.all(np.abs(array) < _LARGEST)):
                 raise ValueError(name)
         correction = cls(**{name: _tuples(array.tolist()) for name, array in values.items()})

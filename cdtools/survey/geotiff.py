@@ -33,9 +33,11 @@ class Style:
 
 
 CONTENT_TAG = "CDTOOLS_CONTENT"
-# These would put a result's position or lineage in another file, or move it off BEFORE's grid.
-_NOT_OFFERED = ("profile", "tfw", "streamable_output", "copy_src_mdd", "tiling_scheme", "target_srs", "res", "extent")
-_NOT_OFFERED += ("driver", "strict", "src", "dst")  # rasterio would take these for its own arguments
+_NOT_OFFERED = {
+    *("profile", "tfw", "streamable_output", "copy_src_mdd"),  # would part a result from its position or lineage
+    *("tiling_scheme", "target_srs", "res", "extent"),  # would move it off BEFORE's grid
+    *("driver", "strict", "src", "dst"),  # rasterio would take these for its own arguments
+}
 _LOSSY = {"jpeg", "webp", "jxl", "nbits", "discard_lsb", "max_z_error"}
 
 HEIGHTS = Style("dsm", "float32", np.nan, unit="metre")

@@ -154,6 +154,6 @@ def _in_a_known_crs(pair: Pair) -> Pair:
         if not isinstance(survey.ortho, CloudImage):
             return Survey(placed(survey.dsm), placed(survey.ortho))
         cloud = placed(survey.ortho.cloud)
-        return Survey(cloud if survey.dsm is survey.ortho.cloud else placed(survey.dsm), cloud and cloud.image)
+        return Survey(cloud if survey.dsm is survey.ortho.cloud else placed(survey.dsm), cloud.image if cloud else None)
 
     return Pair(placed_survey(pair.before), placed_survey(pair.after))
