@@ -100,9 +100,8 @@ def detect(
         outcome = predictor.run(outputs, pair, watch=Painter(pair, pair.grid).watch)
         grid = outcome.judge.grid
         found = lister.run(outputs, changes.describe(outcome.findings, grid, prediction.min_area_m2))
-        summary = summarised(
-            found, pair.before.main.grid, outcome.known_cells * grid.cell_area_m2, predictor.model.name
-        )
+        compared_m2 = outcome.known_cells * grid.cell_area_m2
+        summary = summarised(found, pair.before.main.grid, pair.aoi, compared_m2, predictor.model.name)
         summary |= {"registration": registration.status, "warnings": outputs.warnings}
         outputs.json(fit_file, registration.to_json())
         outputs.json(summary_file, summary)

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from affine import Affine
 from pytest import approx
-from scenes import EXPECTED, NORTH, TRANSFORM, WEST, cells, run, save, street
+from scenes import CRS, EXPECTED, NORTH, TRANSFORM, WEST, cells, run, save, street
 
 import cdtools
 from cdtools import InputError, Reading, UsageError
@@ -163,6 +163,19 @@ def test_a_result_parted_from_its_surveys_or_its_raster_still_has_its_list(tmp_p
     result.path.unlink()
     page = Page(cdtools.write_report(result.file("changes.gpkg")))
     assert len(page.columns["id"]) == 4 and "Unsurveyed \N{EN DASH}" in page.text("coverage")
+
+
+def test_ground_outside_the_area_of_interest_is_not_called_unsurveyed(tmp_path):
+    before, after = street()
+    after.dsm[cells(30, 30, 10, 10)] = np.nan
+    corners = [(WEST + east, NORTH - south) for east, south in [(10, 30), (70, 30), (70, 80), (10, 80), (10, 30)]]
+    area = {"type": "Polygon", "coordinates": [corners], "crs": {"type": "name", "properties": {"name": CRS}}}
+    (tmp_path / "area.geojson").write_text(json.dumps(area))
+    surveys = before.save(tmp_path / "2023"), after.save(tmp_path / "2025")
+    result = detect(*surveys, out=tmp_path / "out", reading=Reading(aoi=tmp_path / "area.geojson"))
+    assert result.summary["unknown_share"] == approx(100 / 3000, abs=1e-4)
+    page = Page(cdtools.write_report(result, tmp_path / "again"))
+    assert "Unsurveyed 3.3%" in page.text("coverage") and page.planes["rise"].shape == (100, 120, 3)
 
 
 def test_no_change_is_said(tmp_path, surveys):

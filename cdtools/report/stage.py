@@ -40,7 +40,7 @@ def write_report(path: PathArg, output: PathArg | None = None, *, writing: Writi
     target = destination(output, PAGE, (".html",), read=origins.path)
     is_list = origins.path.suffix.lower() in records.VECTOR_SUFFIXES
     work_list, raster = (origins.path, origins.raster) if is_list else (origins.work_list, origins.path)
-    classes = Classes((str(raster),), cell_size_m=origins.cell_size_m) if raster else None
+    classes = Classes((str(raster),), cell_size_m=origins.cell_size_m, offline=is_list) if raster else None
     if classes and not origins.chain:
         warn_if_in_pixels(classes)
     pair = pair_behind(origins.path)
@@ -62,7 +62,8 @@ def write_report(path: PathArg, output: PathArg | None = None, *, writing: Writi
         grid = changes.region_grid(scene, MIN_AREA_M2)
         gallery, known_cells = _survey(grid, found, pair, classes)
         compared_m2 = known_cells * grid.cell_area_m2 if classes else None
-        summary = summarised(found, pair.before.main.grid if pair else scene, compared_m2, origins.model)
+        whole, aoi = (pair.before.main.grid, pair.aoi) if pair else (scene, None)
+        summary = summarised(found, whole, aoi, compared_m2, origins.model)
         summary["warnings"] = list(dict.fromkeys([*origins.warnings, *outputs.warnings]))
         write(outputs, target, picture, Content(found, gallery, summary, origins.registration, origins.surveys))
     return target

@@ -121,6 +121,16 @@ def confidence_tag(findings: Sequence[Finding]) -> dict[str, str]:
     return {CONFIDENCE_TAG: json.dumps({key(each.region): round(each.confidence, 3) for each in findings})}
 
 
+def recorded_confidences(tags: Mapping[str, str]) -> dict[str, float]:
+    """What `confidence_tag` stored, by `key`. A damaged tag counts as none."""
+    try:
+        return {
+            name: float(value) for name, value in json.loads(tags.get(CONFIDENCE_TAG, "{}")).items() if 0 <= value <= 1
+        }
+    except (ValueError, TypeError, AttributeError, RecursionError):
+        return {}
+
+
 def describe(findings: Sequence[Finding], grid: Grid, min_area_m2: float) -> list[Change]:
     changes = []
     area_of_a_unit = grid.cell_area_m2 / abs(grid.file_transform.determinant)

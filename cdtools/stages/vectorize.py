@@ -1,6 +1,5 @@
 """`vectorize`: a class raster or a mask as polygons, with the heights of the surveys behind it."""
 
-import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -85,7 +84,7 @@ def _findings(classes: Classes, pair: Pair | None, grid: Grid, min_cells: float)
         return regions.find_patches(np.ascontiguousarray(block.crop(values)), block.window, measure, min_cells)
 
     blocks = run_blocks(grid, work, "vectorize", heights.margin_cells(grid) if pair else 0)
-    recorded = json.loads(classes.sources[0].tags.get(changes.CONFIDENCE_TAG, "{}"))
+    recorded = changes.recorded_confidences(classes.sources[0].tags)
     findings = []
     for region in regions.join((patch for _, patches in blocks for patch in patches), min_cells):
         kind = changes.settled(region, coding != "kinds" and heights.stood_at_both_dates(region))

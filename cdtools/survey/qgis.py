@@ -1,13 +1,11 @@
 """A default style inside a GeoPackage, so that QGIS opens it coloured by kind."""
 
-from pathlib import Path
-
 import numpy as np
 
 from cdtools.kinds import CHANGES, COLOURS
 
 
-def add_style(path: Path, layer: str) -> None:
+def add_style(file: str, layer: str) -> None:
     """QGIS looks for the table `layer_styles`, with these columns."""
     from pyogrio import raw
 
@@ -26,7 +24,7 @@ def add_style(path: Path, layer: str) -> None:
         "update_time": None,
     }
     columns = [np.array([value], bool if value is True else object) for value in row.values()]
-    raw.write(str(path.absolute()), None, columns, list(row), layer="layer_styles", driver="GPKG")
+    raw.write(file, None, columns, list(row), layer="layer_styles", driver="GPKG")
 
 
 def _style() -> str:

@@ -38,20 +38,21 @@ def write(outputs: Outputs, target: Path, crs: CRS | None, polygons: np.ndarray,
         from pyogrio import errors, raw
 
         try:
-            raw.write(
-                str(path.absolute()),
-                shapely.to_wkb(polygons),
-                list(fields.values()),
-                list(fields),
-                layer=LAYER,
-                driver="GPKG",
-                geometry_type="Polygon",
-                crs=crs.to_wkt() if crs else 'LOCAL_CS["Undefined Cartesian SRS",UNIT["metre",1]]',
-                dataset_metadata={records.TAG: json.dumps(record)},
-                dataset_options={"VERSION": "1.2"},  # later versions make GDAL before 3.7 warn
-            )
-            if "kind" in fields:
-                qgis.add_style(path, LAYER)
+            with gdal.vector_file(path) as name:
+                raw.write(
+                    name,
+                    shapely.to_wkb(polygons),
+                    list(fields.values()),
+                    list(fields),
+                    layer=LAYER,
+                    driver="GPKG",
+                    geometry_type="Polygon",
+                    crs=crs.to_wkt() if crs else 'LOCAL_CS["Undefined Cartesian SRS",UNIT["metre",1]]',
+                    dataset_metadata={records.TAG: json.dumps(record)},
+                    dataset_options={"VERSION": "1.2"},  # later versions make GDAL before 3.7 warn
+                )
+                if "kind" in fields:
+                    qgis.add_style(name, LAYER)
         except (errors.DataSourceError, errors.DataLayerError) as error:
             raise OutputError(f"{target} cannot be written ({error}).") from error
         return
@@ -150,14 +151,15 @@ class Polygons:
 
         require_file(self.path)
         try:
-            layers = [(name, sort) for name, sort in list_layers(self.path) if sort]
-            if not layers:
-                raise InputError(f"{self.path} has no polygons.")
-            layer, _ = min(layers, key=lambda each: "Polygon" not in each[1])
-            bounds = self.bounds and self._in_own_crs(self.bounds, parse_crs(read_info(self.path, layer=layer)["crs"]))
-            meta, ids, geometry, columns = raw.read(
-                self.path, layer=layer, force_2d=True, bbox=bounds, return_fids=True, datetime_as_string=True
-            )
+            with gdal.vector_file(self.path) as file:
+                layers = [(name, sort) for name, sort in list_layers(file) if sort]
+                if not layers:
+                    raise InputError(f"{self.path} has no polygons.")
+                layer, _ = min(layers, key=lambda each: "Polygon" not in each[1])
+                bounds = self.bounds and self._in_own_crs(self.bounds, parse_crs(read_info(file, layer=layer)["crs"]))
+                meta, ids, geometry, columns = raw.read(
+                    file, layer=layer, force_2d=True, bbox=bounds, return_fids=True, datetime_as_string=True
+                )
         except (errors.DataSourceError, errors.DataLayerError) as error:
             raise InputError(f"{self.path} is not a readable vector file ({error}).") from error
         declared = parse_crs(meta["crs"])
