@@ -35,7 +35,7 @@ def build(folder: Path, side_m: float, given: Reading) -> int:
     for role in ("dsm", "ortho"):
         before, after = (getattr(given, f"{date}_{role}") for date in ("before", "after"))
         paths = (before, after) if before and after else (town / f"before/{role}.tif", town / f"after/{role}.tif")
-        aligned = align(*paths, folder / role)
+        aligned = align(paths[0], paths[1], folder / role)
         first, second = (open_survey(path, "before", Reading()).main for path in (paths[0], aligned))
         shared = first.grid.overlap(second.grid) or first.grid
         for date, layer in (("before", first), ("after", second)):

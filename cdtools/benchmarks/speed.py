@@ -71,7 +71,7 @@ class _Bench:
         cost = self._median(case.line, case.setup, self.runs if case.jobs == 1 else 1)
         seconds = cost.seconds / case.jobs
         row = {"seconds": seconds, "km2_per_s": (side_m / 1000) ** 2 / seconds, "peak_gb": cost.peak_gb}
-        steps = [cost for name in case.peer if (cost := self._step(name))]
+        steps = list(filter(None, map(self._step, case.peer)))
         if steps and len(steps) == len(case.peer):
             theirs = sum(step.seconds for step in steps)
             row |= {"peer_s": theirs, "peer_gb": max(step.peak_gb for step in steps), "times_as_fast": theirs / seconds}

@@ -1,14 +1,13 @@
 """`cdtools detect`"""
 
 from functools import partial
-from typing import Annotated
 
 import typer
 
 import cdtools
-from cdtools.cli.options import Console, Only, Output, Surveys
+from cdtools.cli.options import Console, Footprints, Output, Register, Surveys
 from cdtools.cli.pipe import for_each
-from cdtools.settings import Alignment, Extras, Prediction, Reading, Simulation, Writing
+from cdtools.settings import Alignment, Extras, Prediction, Reading, Writing
 
 
 def command(
@@ -18,8 +17,8 @@ def command(
     output: Output = None,
     prediction: Prediction,
     extras: Extras,
-    joining: Annotated[Simulation, Only("footprints")],
-    register: Annotated[bool, typer.Option("--register/--no-register", help="Whether to align AFTER first.")] = True,
+    footprints: Footprints = None,
+    register: Register = True,
     alignment: Alignment,
     reading: Reading,
     writing: Writing,
@@ -37,7 +36,7 @@ def command(
         cdtools.detect,
         prediction=prediction,
         extras=extras,
-        footprints=joining.footprints,
+        footprints=footprints,
         alignment=alignment,
         register=register,
         reading=reading,

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 import cdtools
-from cdtools.cli.options import Console, Files, OneRaster, Only, Output
+from cdtools.cli.options import Console, Files, Footprints, OneRaster, Only, Output
 from cdtools.cli.pipe import for_each
-from cdtools.settings import Prediction, Simulation, Writing
+from cdtools.settings import Prediction, Writing
 
 
 def command(
@@ -17,7 +17,7 @@ def command(
     files: Files = None,
     output: Output = None,
     prediction: Annotated[Prediction, Only("min_area_m2")],
-    joining: Annotated[Simulation, Only("footprints")],
+    footprints: Footprints = None,
     reading: OneRaster,
     writing: Writing,
     console: Console,
@@ -33,7 +33,7 @@ def command(
     stage = partial(
         cdtools.vectorize,
         min_area_m2=prediction.min_area_m2,
-        footprints=joining.footprints,
+        footprints=footprints,
         reading=reading,
         writing=writing,
     )

@@ -62,7 +62,7 @@ def example(config: Config, side: int) -> Sample:
     rng, built = np.random.default_rng(0), np.zeros((side, side), np.float32)
     built[side // 3 : side // 2, side // 3 : side // 2] = 1
     ground = 0.1 * rng.random((side, side), np.float32)
-    grass = np.float32([0.25, 0.35, 0.2, 0.6])[:, None, None] + ground
+    grass = np.array([0.25, 0.35, 0.2, 0.6], np.float32)[:, None, None] + ground
     sample = {"before_dsm": ground, "after_dsm": ground + 6 * built, "before_roofs": 0 * built, "after_roofs": built}
     sample |= {"before_image": grass, "after_image": np.where(built, np.float32(0.7), grass)}
     return prepare(config, sample) | ({"depth": scaled_depth(sample["after_dsm"])} if config.depth else {})

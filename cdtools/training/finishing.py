@@ -32,7 +32,7 @@ def _with_int8(checkpoint: Checkpoint, held_out: Batches) -> Checkpoint:
     graph = graphs.int8(checkpoint, symmetric=False).SerializeToString()
     runners = runtime.runner(checkpoint, "cpu"), runtime.OnnxRunner(graph)
     units = [[counted(run(inputs), targets) for run in runners] for inputs, targets in held_out.fixed()]
-    exact, quick = (metrics.scores(metrics.pooled(side))["f1"] for side in zip(*units, strict=True))
+    exact, quick = (metrics.scores(metrics.pooled(side))["f1"] or 0 for side in zip(*units, strict=True))
     log.info("F1 on held-out windows: %.4f in fp32 and %.4f in INT8", exact, quick)
     if exact - quick > _MOST_F1_LOST:
         return checkpoint

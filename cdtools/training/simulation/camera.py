@@ -42,7 +42,7 @@ class Camera:
     def __init__(self, rng: Rng, shape: tuple[int, ...], album: Album | None) -> None:
         self._rng, self._album, self._seed = rng, album, int(rng.integers(1 << 31))
         self._land = self._some_land(shape)
-        self._paving = np.float32(rng.uniform(0.25, 0.75)) * np.float32([1, 0.99, rng.uniform(0.9, 1.03), 0.95])
+        self._paving = rng.uniform(0.25, 0.75) * np.array([1, 0.99, rng.uniform(0.9, 1.03), 0.95], np.float32)
 
     def photograph(self, world: World) -> np.ndarray:
         rng, shape = self._rng, world.shape
@@ -141,7 +141,7 @@ def _leaning(rng: Rng, image: np.ndarray, heights: np.ndarray) -> np.ndarray:
 
 
 def _tinted(rng: Rng, colour: tuple[float, ...]) -> np.ndarray:
-    return (colour * np.exp(rng.normal(0, 0.16) + rng.normal(0, 0.04, 4))).astype(np.float32)
+    return np.multiply(colour, np.exp(rng.normal(0, 0.16) + rng.normal(0, 0.04, 4))).astype(np.float32)
 
 
 def _with_nir(rgb: np.ndarray) -> np.ndarray:
