@@ -54,10 +54,12 @@ class Outcome:
 def warm_up():
     """Import, in the process that is forked, all that a run would."""
     import laspy  # noqa: F401
-    import onnxruntime  # noqa: F401
     import pyproj  # noqa: F401
     from scenes import tiny_surveys
 
+    from cdtools.core import runtime
+
+    runtime.onnxruntime()
     with tempfile.TemporaryDirectory() as folder, open(os.devnull, "w") as null, contextlib.redirect_stdout(null):
         _command().main(
             ["detect", *map(str, tiny_surveys(Path(folder))), "-qo", f"{folder}/out", "--model", "rules"],

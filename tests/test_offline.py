@@ -1,6 +1,7 @@
 """Nothing connects unless the user gave a URL, and someone else's file cannot make it."""
 
 import json
+import os
 import subprocess
 import sys
 import threading
@@ -29,7 +30,10 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="the network is 
 
 def offline(folder, *arguments):
     command = [sys.executable, "-c", *arguments]
-    return subprocess.run(command, cwd=folder, preexec_fn=faults.cut_off_the_network, capture_output=True, text=True)
+    as_a_user = {key: value for key, value in os.environ.items() if not key.startswith(("HF_", "ORT_"))}
+    return subprocess.run(
+        command, cwd=folder, env=as_a_user, preexec_fn=faults.cut_off_the_network, capture_output=True, text=True
+    )
 
 
 @linux_only
@@ -38,8 +42,7 @@ def test_the_cut_ends_a_process_that_asks_for_a_socket(tmp_path):
 
 
 @linux_only
-def test_every_command_works_with_the_network_cut_off(tmp_path, sample, monkeypatch):
-    monkeypatch.delenv("HF_HUB_OFFLINE")
+def test_every_command_works_with_the_network_cut_off(tmp_path, sample):
     before, after = tiny_street()
     before.save(tmp_path / "archive/site/2023", image=True)
     after.save(tmp_path / "archive/site/2025", image=True)
@@ -59,6 +62,14 @@ def test_every_command_works_with_the_network_cut_off(tmp_path, sample, monkeypa
     done = offline(tmp_path, EVERYTHING, *commands, *sample([], of=with_torch))
     assert done.returncode == 0, done.stderr
     assert cdtools.Result(tmp_path / "whole" / "change.tif").changes
+
+
+@linux_only
+@pytest.mark.xfail(reason="core.graphs imports ONNX Runtime before its telemetry is turned off")
+def test_onnx_runtimes_telemetry_is_off_before_any_part_of_core_can_import_it(tmp_path):
+    """It calls home some seconds after it is imported, which is later than most tests end."""
+    script = "import os, cdtools.core; assert os.environ['ORT_DISABLE_TELEMETRY'] == '1'"
+    assert offline(tmp_path, script).returncode == 0
 
 
 @pytest.fixture

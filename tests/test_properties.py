@@ -94,7 +94,6 @@ def test_restating_either_date_or_both_gives_the_same_changes(cases):
             for date in ((0, 1), (0,), (1,))[(index + int(folder.name)) % 3]:
                 pair[date] = restate(folder / f"{form} {date}.tif", towns[date].dsm)
             scores[form, folder.name] = f1(codes(folder / form, *pair, model), plain)
-    print(min(scores.values()))
     assert {case: score for case, score in scores.items() if score < 0.95} == {}
 
 

@@ -49,7 +49,12 @@ def write(cloud: Cloud, correction: Correction, path: PathArg, before_crs: CRS |
     with laspy.open(path, "w", header=header, do_compress=path.lower().endswith(".laz")) as file:
         for xyz, points in _las_chunks(cloud, header):
             points.scales, points.offsets = header.scales, header.offsets
-            points.x, points.y, points.z = corrected(cloud, correction, xyz, before_crs)
+            try:
+                points.x, points.y, points.z = corrected(cloud, correction, xyz, before_crs)
+            except OverflowError as error:
+                raise InputError(
+                    f"The scales in the header of {cloud.name} are too fine to hold its points."
+                ) from error
             file.write_points(points)
         if header.evlrs:
             file.write_evlrs(header.evlrs)

@@ -179,6 +179,8 @@ def _unit_m(crs: CRS, x: float, y: float) -> tuple[float, float]:
     lon, lat = np.radians(warp.transform(crs, "EPSG:4326", [x, x + 1, x], [y, y, y + 1]))
     east, north = _metres_per_radian(lat[0])
     along_x, along_y = np.hypot((lon[1:] - lon[0]) * east, (lat[1:] - lat[0]) * north)
+    if not min(along_x, along_y) > 0:
+        raise CRSError("the projection has no scale there")
     # Within a survey projection's own distortion, keep the metres that its users measure in.
     if max(abs(along_x / nominal - 1), abs(along_y / nominal - 1)) < 0.005:
         return nominal, nominal
