@@ -168,7 +168,7 @@ def stdin_lines(folder, rng):
         (clouds, 400),
         pytest.param(checkpoints, 150, marks=pytest.mark.xfail(reason="core does not check a configuration")),
         (lineage_tags, 420),
-        pytest.param(confidence_tags, 30, marks=pytest.mark.xfail(reason="vectorize does not check the tag")),
+        (confidence_tags, 30),
         (stdin_lines, 200),
     ],
 )

@@ -406,7 +406,7 @@ def test_heights_in_bytes_are_taken_for_a_picture_until_they_are_named(tmp_path)
         "<script>&'\"",
         "=cmd|%s",
         "a?b#c;d",
-        pytest.param("wow! zip:x", marks=pytest.mark.xfail(reason="vectors.py does not use gdal.vector_file yet")),
+        "wow! zip:x",
     ],
 )
 def test_odd_names_work_for_surveys_and_results(tmp_path, monkeypatch, name):

@@ -18,7 +18,7 @@ both_ways = pytest.mark.parametrize("commands", [DETECT, PIPE], ids=["detect", "
 
 
 def visible(folder):
-    return sorted(path for path in folder.glob("[!.]*") if not path.name.endswith(".aux.xml"))
+    return sorted(folder.glob("[!.]*"))
 
 
 def content(out):

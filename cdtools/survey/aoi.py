@@ -15,7 +15,6 @@ from rasterio.crs import CRS
 
 from cdtools.errors import InputError
 from cdtools.settings import PathArg
-from cdtools.survey import gdal
 from cdtools.survey.grid import Grid
 
 
@@ -33,8 +32,7 @@ class Aoi:
         from cdtools.survey.vectors import Polygons  # which writes through `outputs`, and so imports this module
 
         name = os.fspath(path)
-        with gdal.vector_file(name) as file:
-            shapes = Polygons(file, grid.crs).table[0]
+        shapes = Polygons(name, grid.crs).table[0]
         if not np.isfinite(shapely.get_coordinates(shapes)).all():
             raise InputError(f"The polygons of {name} lie outside the CRS that it declares.")
         parts = shapely.get_parts(shapely.get_parts(shapely.make_valid(shapes)))
