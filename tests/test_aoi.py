@@ -13,7 +13,7 @@ from rasterio import warp
 from scenes import CRS, NORTH, TRANSFORM, WEST, cells, cloud, load, save, street
 
 import cdtools
-from cdtools import InputError, OutputError, Prediction, Reading, UsageError, Writing
+from cdtools import Extras, InputError, OutputError, Prediction, Reading, UsageError, Writing
 
 BEFORE, AFTER = street()
 
@@ -109,3 +109,18 @@ def test_an_area_that_cannot_be_used_is_refused_and_its_file_is_left_alone(tmp_p
     assert set(result.path.parent.iterdir()) == files
     with pytest.raises(UsageError, match="BEFORE and AFTER"):
         cdtools.refine(result.path, reading=reading)
+
+
+@pytest.mark.xfail(reason="judging.py does not yet show the model the ground around the area")
+def test_an_edge_through_buildings_does_not_change_what_is_found_inside(tmp_path, surveys):
+    strips = vector_file(tmp_path / "a.gpkg", *(plot(0, south, 140, 7.5) for south in np.arange(0, 120, 12.5)))
+    whole, cut = (
+        load(
+            cdtools.predict(
+                *surveys, tmp_path / name, extras=Extras(probability=True), reading=Reading(aoi=aoi)
+            ).with_name("probability.tif")
+        )
+        for name, aoi in (("whole", None), ("cut", strips))
+    )
+    assert np.mean(np.isnan(cut)) == 0.375
+    assert np.nanmax(np.abs(cut - whole)) < 0.01

@@ -52,11 +52,13 @@ def align(
         moved = registration.apply(pair)
         written = {
             role: (Dsm if role == "dsm" else Ortho)(
-                (str(rasters[role]),), cell_size_m=layer.cell_size_m, surveyed_cell_m=layer.detail_m, aoi=layer.aoi
+                (str(rasters[role]),), cell_size_m=layer.cell_size_m, surveyed_cell_m=layer.detail_m
             )
             for role, layer in moved.after.layers.items()
         }
-        outputs.pass_on(Pair(pair.before, Survey(**written)), own=tuple(rasters.values()))  # type: ignore[arg-type]
+        # Files cut to an area of interest lack the surroundings that a model judges by, so later stages read AFTER.
+        passed = moved if moved.aoi else Pair(pair.before, Survey(**written))  # type: ignore[arg-type]
+        outputs.pass_on(passed, own=tuple(rasters.values()))
         for role, layer in moved.after.layers.items():
             like = pair.before.layers.get(role, pair.before.main)
             outputs.layer(rasters[role], layer, like.grid.overlap(moved.grid) or moved.grid)

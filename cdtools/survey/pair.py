@@ -38,7 +38,7 @@ class Pair:
 
     @property
     def aoi(self) -> Aoi | None:
-        """It is AFTER's alone, so that BEFORE still shows the ground around a building that fills the area."""
+        """AFTER carries it: what is unknown at one date is unknown."""
         return self.after.main.aoi
 
     def within(self, path: PathArg | None) -> "Pair":
