@@ -11,6 +11,7 @@ import os
 import platform
 import resource
 import signal
+import socket
 import struct
 import sys
 import tempfile
@@ -159,18 +160,21 @@ def _handicap(run, tally):
 def cut_off_the_network():
     """From now on Linux kills this process, or any that it starts, with SIGSYS if it asks for an IPv4 socket.
 
-    IPv6 is only refused, since urllib3 asks for such a socket on import to see whether there is any.
+    Two sorts are only refused, since libraries ask for them with no wish to connect: urllib3 to see whether there is
+    IPv6, and libuuid (a datagram socket with no flags, unlike the resolver's) to read the machine's own address.
     """
-    load, skip_unless, verdict = 0x20, 0x15, 0x06
-    program = [
+    load, equals, verdict = 0x20, 0x15, 0x06
+    program = [  # after `equals`: how many lines to skip if it does, and if it does not
         (load, 0, 0, 0),  # the call's number
-        (skip_unless, 0, 5, _SOCKET_CALL[platform.machine()]),
+        (equals, 0, 7, _SOCKET_CALL[platform.machine()]),
         (load, 0, 0, 16),  # its first argument
-        (skip_unless, 0, 1, 2),  # AF_INET
-        (verdict, 0, 0, 0x80000000),
-        (skip_unless, 0, 1, 10),  # AF_INET6
+        (equals, 4, 0, socket.AF_INET6),
+        (equals, 0, 4, socket.AF_INET),
+        (load, 0, 0, 24),  # its second
+        (equals, 1, 0, socket.SOCK_DGRAM),
+        (verdict, 0, 0, 0x80000000),  # kill
         (verdict, 0, 0, 0x00050000 | errno.EAFNOSUPPORT),
-        (verdict, 0, 0, 0x7FFF0000),
+        (verdict, 0, 0, 0x7FFF0000),  # allow
     ]
     code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *line) for line in program))
     prctl, no_new_privileges, seccomp = ctypes.CDLL(None).prctl, 38, 22

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -37,8 +38,9 @@ def offline(folder, *arguments):
 
 
 @linux_only
-def test_the_cut_ends_a_process_that_asks_for_a_socket(tmp_path):
-    assert offline(tmp_path, "import socket; socket.socket()").returncode == -31
+@pytest.mark.parametrize("sort", ["SOCK_STREAM", "SOCK_DGRAM"])
+def test_the_cut_ends_a_process_that_asks_for_a_socket(tmp_path, sort):
+    assert offline(tmp_path, f"import socket; socket.socket(type=socket.{sort})").returncode == -signal.SIGSYS
 
 
 @linux_only
