@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Trains a model like the shipped `height`: about an hour on one core.
+# Trains a model like the shipped `height`: about two hours on one core.
 #   train-height.sh DATA WORK
 # DATA holds surfaces/ (a folder a site: dsm.tif, and dtm.tif and buildings.tif if there are any) and
 # clouds/ (LAZ files, or folders of tiles). The model's card lists the sites that the shipped weights saw.
@@ -10,8 +10,11 @@ sites=("$data"/surfaces/*/ "$data"/clouds/*.laz)
 for folder in "$data"/clouds/*/; do
     compgen -G "$folder*.laz" >/dev/null && sites+=("$folder")
 done
+pairs=(--size 144 --changes 7 --generated 0.4 --no-images --quiet)
 
-cdtools simulate "${sites[@]}" --count 3000 --size 144 --changes 5 --generated 0.45 --no-images --seed 1 \
-    --quiet --threads "${THREADS:-2}" -o "$work/pairs"
-cdtools train "$work/pairs" --epochs 18 --batch-size 16 --learning-rate 0.004 --card "$(dirname "$0")/height-card.json" \
-    --threads "${THREADS:-2}" -o "$work/height.safetensors"
+cdtools simulate "${sites[@]}" "${pairs[@]}" --count 3000 --seed 1 -o "$work/first"
+cdtools train "$work/first" --epochs 18 --batch-size 16 --learning-rate 0.004 -o "$work/first.safetensors"
+
+cdtools simulate "${sites[@]}" "${pairs[@]}" --count 3600 --seed 2 -o "$work/second"
+cdtools train "$work/second" --from "$work/first.safetensors" --epochs 14 --batch-size 16 --learning-rate 0.003 \
+    --card "$(dirname "$0")/height-card.json" -o "$work/height.safetensors"

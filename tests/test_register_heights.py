@@ -19,8 +19,8 @@ from cdtools.errors import InputError, RegistrationError
 from cdtools.messages import collected_warnings
 from cdtools.register import Registration, fit
 from cdtools.settings import Alignment
-from cdtools.survey.blocks import execution
 from cdtools.survey.correction import Correction, mapped
+from cdtools.survey.execution import execution
 from cdtools.survey.grid import Grid
 from cdtools.survey.pair import open_pair
 

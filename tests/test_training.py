@@ -13,7 +13,7 @@ from scenes import COMMAND, levir_like, load, rows, run, save, survey_set
 import cdtools
 from cdtools import InputError, Network, Prediction, Training, UsageError
 from cdtools.core import checkpoint, depth, recipes
-from cdtools.evaluation import trials
+from cdtools.evaluation import trials, uncertainty
 from cdtools.survey.datasets import open_dataset
 
 
@@ -197,5 +197,5 @@ def test_the_correlation_of_variance_and_error_is_numpys(tmp_path, fused):
     ).parent
     error = np.abs(load(out / "probability.tif") - (load(pair / "truth.tif") > 0))
     wanted = np.corrcoef(load(out / "uncertainty.tif").ravel(), error.ravel())[0, 1]
-    measured = trials.uncertainty(pair, prediction=prediction)
+    measured = uncertainty.uncertainty(pair, prediction=prediction)
     assert json.loads(json.dumps(measured))["pearson_r"] == pytest.approx(wanted, abs=1e-4)

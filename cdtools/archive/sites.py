@@ -1,6 +1,7 @@
 """An archive's sites, their dated surveys, and which are compared with which."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -61,7 +62,7 @@ def parse_baseline(text: str | None) -> Date | None:
 def find(archive: str, results: str, baseline: Date | None, fail: OnFailure) -> list[Site]:
     """The folders of an archive, or the archive itself if its own folders are the dated ones."""
     folders = [folder for folder in _folders(archive) if not _is(folder, results)]
-    if any(map(_is_dated, folders)) and not any(map(_holds_dates, folders)):
+    if any(map(_is_dated, folders)) and not any(map(_is_a_site, folders)):
         return [_site(folders, results, baseline, fail)]
     sites = []
     for folder in folders:
@@ -69,9 +70,19 @@ def find(archive: str, results: str, baseline: Date | None, fail: OnFailure) -> 
             sites.append(_site(_folders(folder), os.path.join(results, os.path.basename(folder)), baseline, fail))
         except OSError as error:
             fail(folder, error)
+        else:
+            if _is_dated(folder) and not sites[-1].oldest:
+                warn(f"{folder} is left out: it is named like a survey, but the folders beside it are sites.")
     if sites and not any(site.oldest for site in sites):
         warn(f"{archive} holds no dated surveys. They belong in folders such as {os.path.join(folders[0], '2025')}.")
     return sites
+
+
+def results_in(folder: str) -> list[str]:
+    """The names of the comparisons in a site's results."""
+    return (
+        [name for name in os.listdir(folder) if re.fullmatch(r"[\dT-]+_[\dT-]+", name)] if os.path.isdir(folder) else []
+    )
 
 
 def _site(folders: list[str], results: str, baseline: Date | None, fail: OnFailure) -> Site:
@@ -119,5 +130,9 @@ def _is_dated(folder: str) -> bool:
         return True
 
 
-def _holds_dates(folder: str) -> bool:
-    return os.access(folder, os.R_OK) and any(map(_is_dated, _folders(folder)))
+def _is_a_site(folder: str) -> bool:
+    """A survey may hold one dated folder among its own files, such as `raw_2025-03-01`."""
+    dated = os.access(folder, os.R_OK) and sum(map(_is_dated, _folders(folder)))
+    if dated != 1 or not _is_dated(folder):
+        return bool(dated)
+    return sum(not name.startswith(".") for name in os.listdir(folder)) == 1

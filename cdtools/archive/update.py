@@ -133,7 +133,9 @@ def _keep_history(site: Site, ledger: Ledger, writing: Writing) -> None:
     # Results outlast old surveys that were cleared away. Others that are no longer called for would count twice.
     others = ledger.entries.keys() - {HISTORY, *(each.name for each in site.comparisons)}
     ledger.forget(*(name for name in others if name.partition("_")[2] > site.oldest))
-    paths = {name: os.path.join(site.results, name, "changes.gpkg") for name in ledger.entries if name != HISTORY}
+    outlasting = [name for name in sites.results_in(site.results) if name.partition("_")[2] <= site.oldest]
+    names = {*ledger.entries, *outlasting} - {HISTORY}
+    paths = {name: os.path.join(site.results, name, "changes.gpkg") for name in names}
     stamps = {name: known for name, path in sorted(paths.items()) if (known := stamp(path))}
     key, target = digest([VERSION, stamps]), os.path.join(site.results, HISTORY)
     if (stamps or HISTORY in ledger.entries) and (writing.overwrite or not ledger.holds(HISTORY, key)):

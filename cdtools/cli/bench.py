@@ -1,5 +1,6 @@
 """`cdtools bench`"""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -43,6 +44,8 @@ def speed(
     columns = ("case", "cells", "seconds", "km2_per_s", "peak_gb", "peer_s", "peer_gb", "times_as_fast")
     with session(context, console) as run, printed_rows(run, columns) as emit:
         for row in speed.speed(size or speed.SIDES_M, case or (), runs, given, peer_python):
+            if sys.stdout.isatty() and not console.quiet:
+                print(f"{row['case']}, {row['cells']} cells: {row['seconds']} s", file=sys.stderr)
             emit(row)
 
 
@@ -145,10 +148,10 @@ def uncertainty(
     Example:
       cdtools bench uncertainty pairs/ --model height
     """
-    from cdtools.evaluation import trials
+    from cdtools.evaluation import uncertainty
 
     with session(context, console) as run:
-        _print(run, [trials.uncertainty(data, prediction=prediction, reading=reading)])
+        _print(run, [uncertainty.uncertainty(data, prediction=prediction, reading=reading)])
 
 
 def _print(run: Session, rows: list[dict]) -> None:

@@ -124,7 +124,10 @@ _FLAGS: dict[str, Any] = {
         float, "--generated", "SHARE", "With surfaces, the share of pairs still made from nothing.", min=0, max=1
     ),
     "sensors": _option(
-        list[str], "--sensor", "NAME", "lidar, sparse-lidar, drone or stereo. May be repeated. All by default."
+        list[str],
+        "--sensor",
+        "NAME",
+        "lidar, sparse-lidar, drone, stereo; satellite only if named. May be repeated.",
     ),
     "images": _switch("--images/--no-images", "Whether to make orthophotos as well as DSMs."),
     "footprints": _option(_Text, "--footprints", "PATH", "Building footprints, as polygons or a mask."),

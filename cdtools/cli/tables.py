@@ -19,9 +19,11 @@ def printed_rows(run: Session, columns: Sequence[str] = ()) -> Iterator[Callable
         yield lambda row: run.write(json.dumps(row, default=str) + "\n")
         return
     rows: list[dict] = []
-    yield rows.append
-    if columns and rows:
-        show(table(rows, columns))
+    try:
+        yield rows.append
+    finally:  # a failure or Ctrl-C late in a long run must not lose its rows
+        if columns and rows:
+            show(table(rows, columns))
     for row in rows if not columns else [row for row in rows[-1:] if row.get("input") == "all"]:
         show(table([{"": name, " ": value} for name, value in _flat(row)], ("", " "), header=False))
 

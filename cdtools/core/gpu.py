@@ -1,30 +1,32 @@
 """Running a network on a GPU, so that copies to and from it overlap with its work."""
 
-import threading
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from queue import SimpleQueue
 
 import numpy as np
 import torch
 from torch import nn
 
 from cdtools.core.checkpoint import Checkpoint
+from cdtools.core.networks.parts import Tensors
 from cdtools.core.runtime import Batch
-from cdtools.core.torch_runtime import Tensors, autocast, network_of, to_device
+from cdtools.core.torch_runtime import autocast, network_of, on_device, to_device
 from cdtools.errors import CdtoolsError
 
 _AT_ONCE = 3  # one batch arriving, one being computed and one leaving: more would only take memory
 
 
 class GpuRunner:
-    """Each thread has a CUDA stream of its own. A batch that does not fit is halved, and later ones with it."""
+    """Threads share a few CUDA streams. A batch that does not fit is halved, and later ones with it."""
 
     def __init__(self, checkpoint: Checkpoint, device: str, half: bool) -> None:
-        network = _with_norms_folded(network_of(checkpoint).eval())
-        self.network = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = on_device(_with_norms_folded(network_of(checkpoint).eval()), device)
         self._device, self._cuda = device, device.startswith("cuda")
         self._type = torch.float16 if half else None
-        self._room = threading.Semaphore(_AT_ONCE if self._cuda else 1)
-        self._own = threading.local()
+        self._streams: SimpleQueue[torch.cuda.Stream | None] = SimpleQueue()
+        for stream in [torch.cuda.Stream(device) for _ in range(_AT_ONCE)] if self._cuda else [None]:
+            self._streams.put(stream)
         self._most = 1 << 30
         if self._cuda:
             torch.cuda.synchronize()  # the weights must have arrived before other streams read them
@@ -48,18 +50,26 @@ class GpuRunner:
             return self.network(inputs)
 
     def _run(self, batch: Batch) -> Batch:
-        if self._cuda and not hasattr(self._own, "stream"):
-            self._own.stream = torch.cuda.Stream(self._device)
         staged = {name: self._pinned(array) for name, array in batch.items()}
-        with self._room, torch.cuda.stream(self._own.stream) if self._cuda else nullcontext():
+        with self._a_stream():
             outputs = self.forward(to_device(staged, self._device))
             # From CUDA, a copy that does not block lands in pinned memory.
             back = {
                 name: each.float().contiguous().to("cpu", non_blocking=self._cuda) for name, each in outputs.items()
             }
-            if self._cuda:
-                self._own.stream.synchronize()
         return {name: tensor.numpy() for name, tensor in back.items()}
+
+    @contextmanager
+    def _a_stream(self) -> Iterator[None]:
+        """Wait for a free one, and at the end for all the work that was put on it."""
+        stream = self._streams.get()
+        try:
+            with torch.cuda.stream(stream) if stream is not None else nullcontext():
+                yield
+            if stream is not None:
+                stream.synchronize()
+        finally:
+            self._streams.put(stream)
 
     def _pinned(self, array: np.ndarray) -> torch.Tensor:
         tensor = torch.empty(array.shape, dtype=torch.float32, pin_memory=self._cuda)

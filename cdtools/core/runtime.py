@@ -1,6 +1,7 @@
 """Running a checkpoint: ONNX Runtime on the CPU, torch on a GPU. Either may be called from many threads."""
 
 import os
+import threading
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -16,6 +17,7 @@ Runner = Callable[[Batch], Batch]
 
 GRAPH, SAMPLING_GRAPH, INT8_GRAPH = "graph", "sampling-graph", "int8-graph"
 PROVIDERS = ["CPUExecutionProvider"]
+_building = threading.Lock()
 
 
 def precisions(checkpoint: Checkpoint, device: str, sampling: bool = False) -> tuple[Precision, ...]:
@@ -25,9 +27,14 @@ def precisions(checkpoint: Checkpoint, device: str, sampling: bool = False) -> t
     return ("int8", "fp32") if INT8_GRAPH in checkpoint.blobs and not sampling else ("fp32",)
 
 
-@lru_cache(maxsize=4)
 def runner(checkpoint: Checkpoint, device: str, sampling: bool = False, precision: Precision = "auto") -> Runner:
     """A function from a batch of inputs to a batch of outputs. With `sampling` it also takes `keep`."""
+    with _building:  # or the first blocks would each build their own
+        return _runner(checkpoint, device, sampling, precision)
+
+
+@lru_cache(maxsize=4)
+def _runner(checkpoint: Checkpoint, device: str, sampling: bool, precision: Precision) -> Runner:
     offered = precisions(checkpoint, device, sampling)
     precision = offered[0] if precision == "auto" else precision
     if precision not in offered:

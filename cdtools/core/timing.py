@@ -15,6 +15,7 @@ import numpy as np
 
 from cdtools.core import checkpoint, devices, features, runtime
 from cdtools.core.config import Config
+from cdtools.errors import InputError
 from cdtools.settings import Device, PathArg
 
 TILE_CELLS = 256
@@ -31,6 +32,8 @@ def networks(models: Sequence[PathArg] = (), device: Device = "auto", threads: i
     count, threads = (1, threads) if where == "cpu" else (_GPU_BATCH, _GPU_THREADS)
     for model in models or checkpoint.shipped():
         saved = checkpoint.read(model)
+        if saved.config.arch == "height-from-image":
+            raise InputError(f"{model} estimates heights and finds no changes.")
         one, many = _inputs(saved.config, 1), _inputs(saved.config, count)
         tiles = (TILE_CELLS / _side(saved.config)) ** 2
         expected = features.probability(runtime.runner(saved, "cpu", precision="fp32")(one)["change"])

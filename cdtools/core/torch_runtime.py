@@ -8,9 +8,8 @@ from torch import nn
 
 from cdtools.core import networks
 from cdtools.core.checkpoint import Checkpoint
+from cdtools.core.networks.parts import Tensors
 from cdtools.errors import InputError
-
-Tensors = dict[str, torch.Tensor]
 
 
 def network_of(checkpoint: Checkpoint) -> nn.Module:
@@ -24,6 +23,12 @@ def network_of(checkpoint: Checkpoint) -> nn.Module:
 
 def weights_of(network: nn.Module) -> dict[str, np.ndarray]:
     return {name: tensor.detach().cpu().contiguous().numpy().copy() for name, tensor in network.state_dict().items()}
+
+
+def on_device(network: nn.Module, device: str) -> nn.Module:
+    # TF32, cuDNN's default for 32 bits, would round a tower's roof as coarsely as 16 bits do.
+    torch.backends.cudnn.allow_tf32 = False
+    return network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
 def to_device(batch: dict[str, np.ndarray] | Tensors, device: str) -> Tensors:

@@ -91,11 +91,11 @@ def scores(counts: Counts) -> Scores:
     return result | (_height_scores(counts) if counts["heights"] else {})
 
 
-def intervals(units: Sequence[Counts], seed: int = 0) -> dict[str, list[float]]:
+def intervals(units: Sequence[Counts]) -> dict[str, list[float]]:
     """95% intervals of the pooled scores, from resampling whole scenes or blocks with replacement."""
     names = sorted({name for unit in units for name in unit})
     table = np.array([[unit[name] for name in names] for unit in units], float)
-    rng = np.random.default_rng(seed)
+    rng = np.random.default_rng(0)
     draws = (rng.multinomial(len(units), np.full(len(units), 1 / len(units))) for _ in range(_BOOTSTRAP_SAMPLES))
     samples = [scores(Counter(dict(zip(names, draw @ table, strict=True)))) for draw in draws]
     spread = {

@@ -1,7 +1,6 @@
 """Running a model over the held-out scenes of a labelled data set, as `predict` would."""
 
 import tempfile
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -11,24 +10,24 @@ import numpy as np
 from rasterio.windows import Window
 
 from cdtools.core import confidence
-from cdtools.core.checkpoint import Checkpoint
-from cdtools.core.tiling import DOUBTFUL_VARIANCE
+from cdtools.core.checkpoint import Checkpoint, read
 from cdtools.evaluation import metrics
 from cdtools.evaluation.comparison import Comparison
 from cdtools.evaluation.metrics import Counts
 from cdtools.kinds import UNKNOWN, is_change
 from cdtools.messages import quiet
 from cdtools.register import fit
-from cdtools.settings import MIN_AREA_M2, Alignment, Extras, PathArg, Prediction, Reading, Scoring, Writing
+from cdtools.settings import MIN_AREA_M2, Alignment, Extras, PathArg, Prediction, Scoring, Writing
 from cdtools.stages.judging import Disturbance, Judge
+from cdtools.stages.models import RULES
 from cdtools.stages.network import Network
 from cdtools.stages.predict import NAME, Predictor
-from cdtools.survey.blocks import Block, run_blocks, split
+from cdtools.survey.blocks import split
 from cdtools.survey.classes import Classes
-from cdtools.survey.datasets import Scene, open_dataset
+from cdtools.survey.datasets import Scene
 from cdtools.survey.discovery import Survey
 from cdtools.survey.grid import Grid
-from cdtools.survey.job import Job, running
+from cdtools.survey.job import Job
 from cdtools.survey.layer import Layer
 from cdtools.survey.pair import Pair
 
@@ -51,33 +50,9 @@ def held_out(scenes: list[Scene]) -> list[Scene]:
 
 def score(scenes: list[Scene], prediction: Prediction, disturb: Disturbance | None = None) -> metrics.Scores:
     units = []
-    for scene, folder in _predicted(scenes, prediction, Extras(), disturb):
-        units += _compared(scene, folder)
+    for scene, folder in predicted(scenes, prediction, Extras(), disturb):
+        units += compared(scene, folder)
     return metrics.scores(metrics.pooled(units))
-
-
-@running()
-def uncertainty(data: PathArg, *, prediction: Prediction = Prediction(), reading: Reading = Reading()) -> dict:
-    """How well Monte Carlo dropout's variance follows the error, and what its down-weighting does to F1."""
-    scenes = held_out(open_dataset(data, reading))
-    units: list[Counts] = []
-    sums: Counts = Counter()
-    for scene, folder in _predicted(scenes, prediction, Extras(probability=True, uncertainty=True), None):
-        units += _compared(scene, folder)
-        chance, variance = (
-            Layer((str(folder / name),), cell_size_m=scene.grid.cell_m)
-            for name in ("probability.tif", "uncertainty.tif")
-        )
-        for _, moments in run_blocks(chance.grid, partial(_moments, scene, chance, variance), "uncertainty"):
-            sums.update(moments)
-    x, y, xx, yy, xy, doubtful = (sums[name] / sums["cells"] for name in ("x", "y", "xx", "yy", "xy", "doubtful"))
-    spread = np.sqrt(max((xx - x * x) * (yy - y * y), 0))
-    return {
-        "pearson_r": float((xy - x * y) / spread) if spread else None,
-        "down_weighted_share": doubtful,
-        "f1": score(scenes, replace(prediction, passes=0))["f1"],
-        "f1_sampled": metrics.scores(metrics.pooled(units))["f1"],
-    }
 
 
 def judged_regions(
@@ -103,28 +78,14 @@ def judged_regions(
     return table[:, :-1], table[:, -1]
 
 
-def _moments(scene: Scene, chance: Layer, variance: Layer, block: Block) -> dict:
-    true, probability = scene.codes(block.grid), chance.read(block.grid)
-    known = (true != UNKNOWN) & ~np.isnan(probability)
-    x = variance.read(block.grid)[known].astype(np.float64)
-    y = np.abs(probability - is_change(true))[known].astype(np.float64)
-    return {
-        "cells": x.size,
-        "x": x.sum(),
-        "y": y.sum(),
-        "xx": x @ x,
-        "yy": y @ y,
-        "xy": x @ y,
-        "doubtful": np.sum(x > DOUBTFUL_VARIANCE),
-    }
-
-
-def _predicted(
+def predicted(
     scenes: list[Scene], prediction: Prediction, extras: Extras, disturb: Disturbance | None
 ) -> Iterator[tuple[Scene, Path]]:
     for scene in scenes:
         with tempfile.TemporaryDirectory(prefix="cdtools-") as folder, quiet():
-            chosen = replace(prediction, depth=prediction.depth or (scene.depth.paths[0] if scene.depth else None))
+            chosen = prediction
+            if scene.depth and not prediction.depth and _takes_depth(prediction.model):
+                chosen = replace(prediction, depth=scene.depth.paths[0])
             pair, target = scene.pair, Path(folder, NAME)
             predictor = Predictor(pair, target, chosen, extras)
             if predictor.model.estimates_height:  # with AFTER's DSM it would measure the heights that are to be scored
@@ -135,7 +96,11 @@ def _predicted(
             yield scene, Path(folder)
 
 
-def _compared(scene: Scene, folder: Path) -> list[Counts]:
+def _takes_depth(model: PathArg | None) -> bool:
+    return model not in (None, RULES) and bool(read(model or "").config.depth)
+
+
+def compared(scene: Scene, folder: Path) -> list[Counts]:
     cell_m, estimate = scene.grid.cell_m, folder / "height-change.tif"
     heights = None
     if scene.height_change and estimate.exists():

@@ -44,7 +44,7 @@ def write_report(path: PathArg, output: PathArg | None = None, *, writing: Writi
     if classes and not origins.chain:
         warn_if_in_pixels(classes)
     pair = pair_behind(origins.path)
-    picture = companion(target, PAGE, PICTURE)
+    picture = companion(target.with_name(target.name.replace(f".{PAGE}", ".html")), PAGE, PICTURE)
     layers = ({"classes": classes} if classes else {}) | (pair.layers if pair else {})
     job = Job("report", [target, picture], writing, {}, layers, [work_list] if work_list else [])
     if job.is_done():

@@ -67,6 +67,8 @@ class WorkList:
     @classmethod
     def read(cls, path: Path, crs: CRS | None = None) -> Self:
         polygons, columns = vectors.Polygons(str(path), crs).table
+        if not len(polygons) and not columns:  # an empty GeoJSON has nowhere to name its fields
+            return cls.of([])
         if lacking := [name for name in FIELDS if name not in columns]:
             raise InputError(f"{path} is not a work list, as `vectorize` writes: it has no field {lacking[0]}.")
         if path.suffix.lower() == ".csv":

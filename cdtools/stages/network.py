@@ -32,7 +32,8 @@ class Network:
     def __init__(self, path: Path, pair: Pair, prediction: Prediction, unsaved: Checkpoint | None = None) -> None:
         self._checkpoint = unsaved or _loaded(path, path.stat().st_mtime_ns)
         self._config = config = self._checkpoint.config
-        self._prediction, self._cells = prediction, math.prod(pair.before.main.grid.shape)
+        self._prediction, scene = prediction, pair.grid if pair.aoi else pair.before.main.grid
+        self._cells = math.prod(scene.shape) * scene.cell_area_m2 / config.cell_m**2
         self.name = path.stem
         if config.arch == "height-from-image":
             raise InputError(f"{path} estimates heights and finds no changes. Give it to a DPG-CD model with --depth.")
@@ -106,7 +107,7 @@ class Network:
     @cached_property
     def _inference(self) -> Inference:
         asked = self._prediction
-        device = devices.choose(asked.device, 0 if asked.precision == "int8" else self._cells)
+        device = devices.choose(asked.device, {"int8": 0, "fp16": math.inf}.get(asked.precision, self._cells))
         return Inference(self._checkpoint, device, asked.flips, asked.passes, asked.precision)
 
     @cached_property

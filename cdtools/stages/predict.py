@@ -83,7 +83,7 @@ class Predictor:
 
     @property
     def settings(self) -> Record:
-        """Files are known by their content, so only their names are settings. The device changes nothing."""
+        """Files are known by their content, so only their names are settings. Devices differ only by rounding."""
         depth = self._prediction.depth and os.path.basename(self._prediction.depth)
         return asdict(replace(self._prediction, model=self.model.name, depth=depth, device="auto"))
 

@@ -17,7 +17,6 @@ from rasterio.windows import Window
 
 from cdtools.survey import gdal
 from cdtools.survey.execution import Workers, current, thread_count
-from cdtools.survey.execution import execution as execution
 from cdtools.survey.grid import Grid
 
 T = TypeVar("T")

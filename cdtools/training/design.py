@@ -40,7 +40,8 @@ def configure(network: Network, scenes: list[Scene], base: Config | None) -> Con
     preset, recipe = recipes.recipe(arch, network.preset or (base.preset if base and base.arch == arch else None))
     there = available(scenes)
     base = base if base and (base.arch, base.preset) == (arch, preset) else None
-    fits = base is not None and set(base.layers) <= there
+    # A backbone is for images, so naming one for a model of heights alone asks for an image branch.
+    fits = base is not None and set(base.layers) <= there and not (network.backbone and base.layers == DSMS)
     without = tuple(sorted({*network.without, *(base.without if base and fits else ())}))
     layers = base.layers if base and fits and without == base.without else _layers(arch, there, without)
     used = [layer for scene in scenes for name, layer in layers_of(scene.pair).items() if name in layers]
@@ -61,7 +62,7 @@ def configure(network: Network, scenes: list[Scene], base: Config | None) -> Con
         preset,
         network.backbone or backbone,
         layers,
-        nir=(base.nir if base else has_nir) and "nir" not in without,
+        nir=(base.nir if base and base.layers != DSMS else has_nir) and "nir" not in without,
         roofs=network.roofs or bool(base and base.roofs),
         depth=_depth(network, there, base) if arch == "dpg-cd" and "depth" not in without else "",
         without=without,

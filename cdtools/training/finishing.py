@@ -1,18 +1,23 @@
-"""What a trained network still needs, all measured on pairs that it was not trained on: INT8, and a confidence."""
+"""What a trained network still needs, all measured on held-out pairs: its threshold, INT8, and a confidence."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import islice
+
+import numpy as np
 
 from cdtools.core import confidence, graphs, runtime, tracing
 from cdtools.core.checkpoint import Checkpoint
 from cdtools.core.depth import RASTER
+from cdtools.core.networks.dddmnet import CHANGE_BIAS
 from cdtools.evaluation import metrics, trials
 from cdtools.messages import log
 from cdtools.training.batches import Batches, counted
 from cdtools.training.splits import Part
 
 _RANGE_BATCHES = 12
-_MOST_F1_LOST = 0.003
+_LOGIT_STEPS = (-1, -0.5, 0, 0.5, 1, 1.5, 2, 2.5)
+_LEAST_F1_GAINED, _MOST_F1_LOST = 0.01, 0.003
 _JUDGED_CELLS, _JUDGED_CELLS_IN_TILES = 25_000_000, 1_000_000
 
 
@@ -20,6 +25,8 @@ def finished(checkpoint: Checkpoint, held_out: Batches, parts: list[Part]) -> Ch
     checkpoint = tracing.with_graphs(checkpoint)
     if checkpoint.config.arch == "height-from-image":
         return checkpoint
+    if checkpoint.config.is_local:
+        checkpoint = _rebalanced(checkpoint, held_out)
     ranges = graphs.measured_ranges(checkpoint, (inputs for inputs, _ in islice(held_out.fixed(), _RANGE_BATCHES)))
     checkpoint = replace(checkpoint, blobs=checkpoint.blobs | {graphs.RANGES: ranges})
     if checkpoint.config.is_local:  # the others' depthwise and attention layers are slower in INT8
@@ -27,12 +34,30 @@ def finished(checkpoint: Checkpoint, held_out: Batches, parts: list[Part]) -> Ch
     return checkpoint if checkpoint.config.depth == RASTER else _calibrated(checkpoint, parts)
 
 
+def _rebalanced(checkpoint: Checkpoint, held_out: Batches) -> Checkpoint:
+    """Change is commoner in training windows than on the ground. Move the logits if that plainly raises F1."""
+    run = runtime.runner(checkpoint, "cpu")
+    batches = ((run(inputs)["change"], targets) for inputs, targets in held_out.fixed())
+    scores = _f1s([counted({"change": logits - step}, targets) for step in _LOGIT_STEPS] for logits, targets in batches)
+    best = int(np.argmax(scores))
+    if scores[best] - scores[_LOGIT_STEPS.index(0)] < _LEAST_F1_GAINED:
+        return checkpoint
+    log.info("logits are lowered by %g, for an F1 of %.4f on held-out windows", _LOGIT_STEPS[best], scores[best])
+    bias = checkpoint.weights[CHANGE_BIAS].copy()
+    bias[: len(bias) // (1 + len(checkpoint.config.kinds))] -= _LOGIT_STEPS[best]
+    return tracing.with_graphs(replace(checkpoint, weights=checkpoint.weights | {CHANGE_BIAS: bias}))
+
+
+def _f1s(units: Iterable[list[metrics.Counts]]) -> list[float]:
+    """From the counts of several rivals on each batch, the F1 of each rival."""
+    return [metrics.scores(metrics.pooled(rival))["f1"] or 0 for rival in zip(*units, strict=True)]
+
+
 def _with_int8(checkpoint: Checkpoint, held_out: Batches) -> Checkpoint:
     """The checkpoint with an INT8 graph, unless that scores worse."""
     graph = graphs.int8(checkpoint, symmetric=False).SerializeToString()
     runners = runtime.runner(checkpoint, "cpu"), runtime.OnnxRunner(graph)
-    units = [[counted(run(inputs), targets) for run in runners] for inputs, targets in held_out.fixed()]
-    exact, quick = (metrics.scores(metrics.pooled(side))["f1"] or 0 for side in zip(*units, strict=True))
+    exact, quick = _f1s([counted(run(inputs), targets) for run in runners] for inputs, targets in held_out.fixed())
     log.info("F1 on held-out windows: %.4f in fp32 and %.4f in INT8", exact, quick)
     if exact - quick > _MOST_F1_LOST:
         return checkpoint

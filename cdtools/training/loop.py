@@ -15,9 +15,10 @@ from torch.utils.data import DataLoader, Dataset
 
 from cdtools.core import losses
 from cdtools.core.recipes import Recipe
-from cdtools.core.torch_runtime import autocast, half_type, to_device, weights_of
+from cdtools.core.torch_runtime import autocast, half_type, on_device, to_device, weights_of
 from cdtools.errors import CdtoolsError
 from cdtools.evaluation import metrics
+from cdtools.survey import source
 from cdtools.training.batches import Batches, counted
 from cdtools.training.optimisers import optimiser_for
 from cdtools.training.state import Progress, StateFile
@@ -82,7 +83,7 @@ def fit(
 ) -> Progress:
     """Train from wherever the state file left off. The result holds the best weights seen."""
     device, shared = group.device, group.size > 1
-    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    on_device(network, device)
     optimiser = optimiser_for(network, plan.recipe)
     half = half_type(device)
     scaler = torch.amp.GradScaler(device.partition(":")[0], enabled=half == torch.float16)
@@ -90,6 +91,7 @@ def fit(
     model = nn.parallel.DistributedDataParallel(network, find_unused_parameters=True) if shared else network
     workers = 0 if device == "cpu" else min(8, (os.cpu_count() or 2) // 2)
     steps = itertools.count(progress.step)
+    source.close_all()  # forked workers must not share a file's offset
     stream = iter(DataLoader(cast(Dataset, batches), None, sampler=steps, num_workers=workers))
     clock = saved = time.monotonic()
     while (share := plan.share_done(progress)) < 1:

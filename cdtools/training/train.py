@@ -104,9 +104,9 @@ class _Run:
         files = [file for scene in self.scenes for file in scene.files]
         stamps = map(lineage.stamp, [*files, *(str(checkpoint.locate(model)) for model in models if model)])
         contents = [(stamp["size"], stamp["crc32"]) for stamp in stamps]
-        layout = [
-            (scene.split, scene.grid.cell_m, getattr(scene.labels.source, "nodata", None)) for scene in self.scenes
-        ]
+        layout: list = [(scene.split, getattr(scene.labels.source, "nodata", None)) for scene in self.scenes]
+        for layer in (layer for scene in self.scenes for layer in scene.pair.layers.values()):
+            layout += [layer.grid.cell_m, *(getattr(layer, name, None) for name in ("bands", "z_unit", "correction"))]
         chosen = asdict(replace(self.training, card=None, device="auto")) | {"pretrained": self.network.pretrained}
         digest = hashlib.sha256(repr([contents, layout]).encode()).hexdigest()
         return {"data": digest, "config": asdict(config), "training": chosen}

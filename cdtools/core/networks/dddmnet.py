@@ -13,6 +13,8 @@ from cdtools.core.networks import tinycd
 from cdtools.core.networks.encoders import Encoder
 from cdtools.core.networks.parts import Decoder, Tensors, both_dates, conv_bn_relu, dropped, logits_layer, named
 
+CHANGE_BIAS = "head.1.bias"  # among the weights: it starts with the logits of change, and those of the kinds follow
+
 
 class Dfcm(nn.Module):
     """Differential feature compensation, Eq. 12 to 14: alpha (1 - cosine) + beta |F1 - F2|."""
@@ -23,7 +25,7 @@ class Dfcm(nn.Module):
 
     def forward(self, before: torch.Tensor, after: torch.Tensor) -> torch.Tensor:
         def dot(first: torch.Tensor, second: torch.Tensor) -> torch.Tensor:
-            return (first * second).float().sum(1, keepdim=True)
+            return (first.float() * second.float()).sum(1, keepdim=True)
 
         cosine = dot(before, after) * torch.rsqrt(dot(before, before) * dot(after, after) + 1e-8)
         return self.alpha * (1 - cosine.to(before.dtype)) + self.beta * (before - after).abs()

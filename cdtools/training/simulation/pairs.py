@@ -1,5 +1,6 @@
 """`simulate`: a folder of labelled pairs that `train`, `detect` and `eval` take as they are."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from rasterio.crs import CRS
 from cdtools.errors import UsageError
 from cdtools.kinds import UNKNOWN, Kind
 from cdtools.settings import PathArg, Reading, Simulation, Writing
-from cdtools.survey import geotiff
+from cdtools.survey import gdal, geotiff, lineage
 from cdtools.survey.bands import COLOURS
 from cdtools.survey.blocks import run_each
 from cdtools.survey.grid import Grid
@@ -67,14 +68,27 @@ def simulate(
     sites = [site for place in places for site in place]
     sites = [site for site in sites if site.survey.dsm] or sites
     weights = np.sqrt([site.grid.width * site.grid.height for site in sites])
-    settings = asdict(replace(simulation, count=0, footprints=None)) | {"surfaces": [Path(path) for path in surfaces]}
+    # Roofs and photos come from every site, so one digest of them all is among each pair's settings.
+    stamps = [
+        lineage.stamp(file)["crc32"]
+        for place in places
+        for site in place
+        for file in site.files
+        if not gdal.is_virtual(file)
+    ]
+    settings = asdict(replace(simulation, count=0, footprints=None)) | {
+        "surfaces": [Path(path) for path in surfaces],
+        "stock": zlib.crc32(repr([stamps, reading]).encode()),
+    }
 
     def make(index: int) -> None:
         rng = np.random.default_rng([simulation.seed, index])
         planted = sites and rng.random() >= simulation.generated_share
         site = sites[rng.choice(len(sites), p=weights / weights.sum())] if planted else None
         pair = folder / f"pair-{index + 1:04d}"
-        job = Job("simulate", _targets(pair, site, simulation), writing, settings, files=site.files if site else ())
+        wanted = _targets(pair, site, simulation)
+        stale = [path for path in targets(pair, heights=True, images=True) if path not in wanted]
+        job = Job("simulate", wanted, writing, settings, files=site.files if site else (), unwanted=stale)
         if not job.is_done():
             plot = sea_grid(round(simulation.size_m / CELL_M), simulation.seed * 997 + index)
             if not site:
