@@ -36,13 +36,10 @@ def info(path: PathArg, *, reading: Reading = Reading()) -> dict[str, Any]:
         }
     if name.endswith(checkpoint.SUFFIX) or (name in checkpoint.shipped() and not os.path.exists(name)):
         model = checkpoint.read(name)
-        weights = sum(
-            array.size for key, array in model.weights.items() if "running_" not in key and "num_batches" not in key
-        )
         return {
             "path": name,
             "type": "model",
-            "parameters": weights,
+            "parameters": model.parameters,
             "config": asdict(model.config),
             "card": model.card,
         }
@@ -73,9 +70,7 @@ def _survey(survey: Survey) -> dict[str, Any]:
 
 def _layer(layer: Layer) -> dict[str, Any]:
     grid = layer.grid
-    xs, ys = zip(
-        *(grid.file_transform @ (col, row) for col in (0, grid.width) for row in (0, grid.height)), strict=True
-    )
+    xs, ys = zip(*grid.corners(grid.file_transform), strict=True)
     return {
         "files": layer.paths,
         "crs": grid.crs.to_string() if grid.crs else None,

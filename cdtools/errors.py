@@ -19,3 +19,8 @@ class RegistrationError(CdtoolsError):
 
 class UsageError(CdtoolsError):
     """The arguments make no sense, whatever the files hold."""
+
+
+def require_known_format(name: object, found: int, newest: int) -> None:
+    if found > newest:
+        raise InputError(f"{name} is in format {found}, and this release reads up to {newest}. Upgrade cdtools.")

@@ -311,7 +311,7 @@ complete -c cdtools -n '__fish_seen_subcommand_from simulate' -l size -x -d 'The
 complete -c cdtools -n '__fish_seen_subcommand_from simulate' -l seed -x -d 'The same seed gives the same result.'
 complete -c cdtools -n '__fish_seen_subcommand_from simulate' -l changes -x -d 'About how many building works a hectare.'
 complete -c cdtools -n '__fish_seen_subcommand_from simulate' -l generated -x -d 'With surfaces, the share of pairs still made from nothing.'
-complete -c cdtools -n '__fish_seen_subcommand_from simulate' -l sensor -x -d 'lidar, sparse-lidar, drone or stereo. May be repeated. All by default.'
+complete -c cdtools -n '__fish_seen_subcommand_from simulate' -l sensor -x -d 'lidar, sparse-lidar, drone, stereo; satellite only if named. May be repeated.'
 complete -c cdtools -n '__fish_seen_subcommand_from simulate' -l images -l no-images -d 'Whether to make orthophotos as well as DSMs.'
 complete -c cdtools -n '__fish_seen_subcommand_from simulate' -l footprints -r -d 'Building footprints, as polygons or a mask.'
 complete -c cdtools -n '__fish_seen_subcommand_from simulate' -l before-crs -x -d 'BEFORE'"'"'s CRS, in place of what its files declare.'

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Trains a model like the shipped `optical`: about 50 minutes on one core.
+# Trains a model like the shipped `optical`: about 40 minutes on one core.
 #   train-optical.sh DATA WORK
 # DATA holds footprints/ (a folder a place, each with image/ and mask/) and whu/ (real pairs at 0.2 m: A, B and label).
 set -euo pipefail
@@ -11,18 +11,8 @@ places=("$data"/footprints/{accra,banepa,banepa-outskirts,catanduanes,kampala,za
 cdtools simulate "${places[@]}" --cell-size 0.33 --count 900 --size 192 --generated 0.25 --changes 8 --seed 1 --quiet \
     -o "$work/pairs/near"
 cdtools simulate "$data/footprints/dubai" --cell-size 1 --count 40 --size 192 --seed 3 --quiet -o "$work/pairs/far"
-cdtools train "$work/pairs" --resolution 1 --window 96 --epochs 13 --batch-size 12 -o "$work/first.safetensors"
 
-# The few real pairs show what collages lack. Half are mixed in, many times over, and half set the threshold.
-index=0
-for before in "$(realpath "$data/whu")"/A/*; do
-    ((index++ % 2)) && sets=(val) || sets=(whu-{1..80})
-    for set in "${sets[@]}"; do
-        for part in A B label; do
-            mkdir -p "$work/pairs/$set/$part"
-            ln -sf "${before%/A/*}/$part/$(basename "${before%.*}")".* "$work/pairs/$set/$part/"
-        done
-    done
-done
-cdtools train "$work/pairs" --cell-size 0.2 --from "$work/first.safetensors" --epochs 3 --batch-size 12 \
+# The real pairs are the validation split: they choose the checkpoint, and set the threshold and the confidence.
+ln -sfn "$(realpath "$data/whu")" "$work/pairs/val"
+cdtools train "$work/pairs" --cell-size 0.2 --resolution 1 --window 96 --epochs 12 --batch-size 12 \
     --card "$(dirname "$0")/optical-card.json" -o "$work/optical.safetensors"

@@ -111,7 +111,6 @@ def test_an_area_that_cannot_be_used_is_refused_and_its_file_is_left_alone(tmp_p
         cdtools.refine(result.path, reading=reading)
 
 
-@pytest.mark.xfail(reason="judging.py does not yet show the model the ground around the area")
 def test_an_edge_through_buildings_does_not_change_what_is_found_inside(tmp_path, surveys):
     strips = vector_file(tmp_path / "a.gpkg", *(plot(0, south, 140, 7.5) for south in np.arange(0, 120, 12.5)))
     whole, cut = (

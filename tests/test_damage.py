@@ -166,7 +166,7 @@ def stdin_lines(folder, rng):
         (geotiffs, 500),
         (npzs, 300),
         (clouds, 400),
-        pytest.param(checkpoints, 150, marks=pytest.mark.xfail(reason="core does not check a configuration")),
+        (checkpoints, 150),
         (lineage_tags, 420),
         (confidence_tags, 30),
         (stdin_lines, 200),

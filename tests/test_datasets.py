@@ -154,10 +154,11 @@ def test_pairs_are_made_from_single_images_and_their_footprints(tmp_path):
     picture(tmp_path / "site" / "mask" / "a.png", mask)
     picture(tmp_path / "site" / "image" / "a.png", np.dstack([mask // 2 + 80] * 3))
     scenes = open_dataset(cdtools.simulate(tmp_path / "set", [tmp_path / "site"], simulation=Simulation(count=4)))
-    changed = np.array([codes(scene) == 5 for scene in scenes])
-    bright = [
-        np.array([ortho.read(scene.grid) for ortho in (scene.pair.before.ortho, scene.pair.after.ortho)])
-        for scene in scenes
-    ]
-    roofs = np.array([dates > 1.35 * np.median(dates, (1, 2), keepdims=True) for dates in bright])
-    assert changed.mean() > 0.02 and np.mean((roofs[:, 0] != roofs[:, 1]) == changed) > 0.98
+    labels, brighter = np.array([codes(scene) for scene in scenes]), []
+    for scene in scenes:
+        before, after = (ortho.read(scene.grid) for ortho in (scene.pair.before.ortho, scene.pair.after.ortho))
+        brighter.append(np.log(after / np.median(after) * np.median(before) / before))
+    brighter = np.array(brighter)  # roofs are far brighter than the ground, whatever colour a date gives them
+    assert np.mean((labels == 1) | (labels == 2)) > 0.02
+    assert np.mean(brighter[labels == 1] > 0.1) > 0.9 and np.mean(brighter[labels == 2] < -0.1) > 0.9
+    assert np.median(np.abs(brighter[labels == 0])) < 0.05

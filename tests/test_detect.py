@@ -108,8 +108,12 @@ def test_the_result_does_not_depend_on_blocks_threads_or_the_datum(tmp_path, sim
         assert np.mean(codes("blocks", before, aligned) == whole) > 0.999
     with rasterio.open(before) as file:
         place = file.transform
-    lifted = [save(tmp_path / f"{i}.tif", load(path) + 1000, place) for i, path in enumerate((before, aligned))]
-    assert np.mean(codes("lifted", *lifted) == whole) > 0.9999
+    heights = [np.round(load(path) * 1024) / 1024 for path in (before, aligned)]  # so that 1000 m more is held exactly
+    low, lifted = (
+        codes(str(lift), *(save(tmp_path / f"{lift}-{i}.tif", dsm + lift, place) for i, dsm in enumerate(heights)))
+        for lift in (0, 1000)
+    )
+    assert np.array_equal(low, lifted)
     corner = place @ Affine.translation(100, 100)
     cropped = [save(tmp_path / f"c{i}.tif", load(path)[100:, 100:], corner) for i, path in enumerate((before, aligned))]
     assert np.mean(codes("cropped", *cropped) == whole[100:, 100:]) > 0.999

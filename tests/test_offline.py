@@ -67,7 +67,6 @@ def test_every_command_works_with_the_network_cut_off(tmp_path, sample):
 
 
 @linux_only
-@pytest.mark.xfail(reason="core.graphs imports ONNX Runtime before its telemetry is turned off")
 def test_onnx_runtimes_telemetry_is_off_before_any_part_of_core_can_import_it(tmp_path):
     """It calls home some seconds after it is imported, which is later than most tests end."""
     script = "import os, cdtools.core; assert os.environ['ORT_DISABLE_TELEMETRY'] == '1'"

@@ -12,7 +12,7 @@ from rasterio.crs import CRS
 from cdtools.settings import Writing
 from cdtools.stages import changes
 from cdtools.stages.changes import Change
-from cdtools.survey import vectors
+from cdtools.survey import gdal, vectors
 from cdtools.survey.job import Job, running
 from cdtools.survey.source import parse_crs
 
@@ -80,7 +80,8 @@ def _read(path: Path, crs: CRS | None) -> list[Change]:
 
 
 def _crs(path: Path) -> CRS | None:
-    return parse_crs(pyogrio.read_info(path.absolute(), layer=0)["crs"])
+    with gdal.vector_file(path) as name:
+        return parse_crs(pyogrio.read_info(name, layer=0)["crs"])
 
 
 def _columns(events: list[_Event]) -> dict[str, np.ndarray]:

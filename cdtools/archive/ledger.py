@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cdtools.archive.contents import stamp
-from cdtools.errors import InputError, OutputError
+from cdtools.errors import OutputError, require_known_format
 from cdtools.survey.staging import publish
 from cdtools.version import FORMAT_VERSION
 
@@ -32,11 +32,7 @@ class Ledger:
         try:
             with open(self._path, "rb") as file:
                 stored = json.load(file)
-            if stored["format"] > FORMAT_VERSION:
-                raise InputError(
-                    f"{self._path} is in format {stored['format']}, and this release reads up to {FORMAT_VERSION}. "
-                    "Upgrade cdtools."
-                )
+            require_known_format(self._path, stored["format"], FORMAT_VERSION)
             self.entries = {name: Entry(each["key"], dict(each["files"])) for name, each in stored["entries"].items()}
         except (OSError, ValueError, KeyError, TypeError, AttributeError):
             pass

@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from cdtools.core.config import Config
-from cdtools.errors import InputError
+from cdtools.errors import InputError, require_known_format
 from cdtools.settings import PathArg
 
 FORMAT_VERSION = 2
@@ -49,11 +49,7 @@ def from_bytes(content: bytes, name: str) -> Checkpoint:
         tensors = load(content)
         header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
         model = json.loads(header["__metadata__"]["model"])
-        if model["format"] > FORMAT_VERSION:
-            raise InputError(
-                f"{name} is in format {model['format']}, and this release reads up to {FORMAT_VERSION}. Upgrade "
-                f"cdtools."
-            )
+        require_known_format(name, model["format"], FORMAT_VERSION)
         config, card = Config.from_json(model["config"]), dict(model["card"])
         calibration = tuple(map(float, model.get("calibration", ())))
     except (SafetensorError, KeyError, TypeError, ValueError, AttributeError) as error:

@@ -29,7 +29,25 @@ class Config:
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
         values: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in fields.items()}
-        return cls(**values)
+        config = cls(**values)
+        if not config._is_possible:
+            raise ValueError("an impossible configuration")
+        return config
+
+    @property
+    def _is_possible(self) -> bool:
+        typed = all(isinstance(value, type(getattr(Config, name)) | int) for name, value in vars(self).items())
+        return (
+            typed
+            and all(
+                isinstance(name, str) for name in (self.arch, self.preset, self.backbone, self.depth, *self.without)
+            )
+            and set() < set(self.layers) <= {*DSMS, *IMAGES}
+            and self.kinds == (1, 2, 3, 4)[: len(self.kinds)]
+            and {self.nir, self.roofs} <= {False, True}
+            and 0.01 <= self.cell_m <= 1000
+            and 32 <= self.tile_cells <= 1 << 14
+        )
 
     @property
     def has_heights(self) -> bool:

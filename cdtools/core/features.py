@@ -75,6 +75,9 @@ def dropout_masks(rng: np.random.Generator, count: int) -> np.ndarray:
 
 def _two_heights(before: np.ndarray, after: np.ndarray) -> np.ndarray:
     """Both dates above one common ground, and where both are known. A hole takes the other date's height."""
+    # Taking off whole metres is exact. Without it the rounding would depend on the datum, and INT8 magnifies that.
+    level = np.floor(np.nan_to_num(np.fmin.reduce(before[::8, ::8], axis=None)))
+    before, after = before - level, after - level
     lower = np.fmin(before, after)
     ground = local_ground(lower, GROUND_WINDOW_CELLS, smooth=True)
     both = (before == before) & (after == after)

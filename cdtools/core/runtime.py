@@ -1,6 +1,5 @@
 """Running a checkpoint: ONNX Runtime on the CPU, torch on a GPU. Either may be called from many threads."""
 
-import os
 import threading
 from collections.abc import Callable, Mapping
 from functools import lru_cache
@@ -50,7 +49,6 @@ def _runner(checkpoint: Checkpoint, device: str, sampling: bool, precision: Prec
 
 
 def onnxruntime() -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime as ort
 
     ort.disable_telemetry_events()
@@ -80,5 +78,8 @@ class OnnxRunner:
         self._outputs = [node.name for node in self._session.get_outputs()]
 
     def __call__(self, batch: Batch) -> Batch:
-        feed = {name: np.ascontiguousarray(batch[name]) for name in self._inputs}
-        return dict(zip(self._outputs, self._session.run(self._outputs, feed), strict=True))
+        try:
+            feed = {name: np.ascontiguousarray(batch[name]) for name in self._inputs}
+            return dict(zip(self._outputs, self._session.run(self._outputs, feed), strict=True))
+        except Exception as error:
+            raise InputError(f"The checkpoint's ONNX graph cannot be run ({error}).") from error

@@ -23,7 +23,7 @@ _FONT = (cv2.FONT_HERSHEY_SIMPLEX, 0.55)
 def write(path: Path, content: Content) -> None:
     grid = content.gallery.grid
     north_up = Affine.scale(1, -1) @ grid.to_metres
-    corners = np.array([north_up @ (col, row) for col in (0, grid.width) for row in (0, grid.height)])
+    corners = np.array(grid.corners(north_up))
     extent_m = np.ptp(corners, axis=0)
     pixel_m = extent_m.max() / _SIDE
     width, height = np.maximum(np.round(extent_m / pixel_m), (_LEAST_WIDTH, 1)).astype(int).tolist()

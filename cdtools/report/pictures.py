@@ -10,6 +10,7 @@ from cdtools.core.terrain import local_ground
 from cdtools.kinds import COLOURS, Kind
 from cdtools.stages.heights import GROUND_WINDOW_M
 from cdtools.survey.grid import Grid
+from cdtools.survey.resample import TIE_CELLS
 
 # A picture of each layer, and one of their difference. All but photographs are codes into a palette, 0 for unknown.
 Planes = dict[str, np.ndarray]
@@ -21,7 +22,6 @@ RISE_RANGE_M = 10.0
 _NOISE_M = 0.7
 _GROUND_STEP = 4
 _TALL_M = 30.0
-_TIE_CELLS = 2e-3  # so that a pixel's centre on a boundary falls the same way in every block
 
 
 def _palette(places: list[float], colours: list[tuple[int, ...]]) -> np.ndarray:
@@ -65,7 +65,7 @@ class Easel:
         width, height, m = window.width // step, window.height // step, self._to_sample
         # A pixel more on each side gives the slopes at the edge.
         first = [
-            scale * (start - step / 2) + offset - 0.5 + _TIE_CELLS
+            scale * (start - step / 2) + offset - 0.5 + TIE_CELLS
             for scale, start, offset in ((m.a, window.col_off, m.c), (m.e, window.row_off, m.f))
         ]
         matrix = np.array([[m.a * step, 0, first[0]], [0, m.e * step, first[1]]])

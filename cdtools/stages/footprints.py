@@ -103,7 +103,7 @@ class Register:
 
 
 def _bounds(grid: Grid) -> tuple[float, float, float, float]:
-    corners = [grid.file_transform @ (col, row) for col in (0, grid.width) for row in (0, grid.height)]
+    corners = grid.corners(grid.file_transform)
     return shapely.multipoints(corners).bounds
 
 

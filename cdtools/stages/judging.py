@@ -91,14 +91,18 @@ class Judge:
     def block(self, block: Block) -> Verdict:
         window, core = self._window(block)
         work = self.lattice.window(window)
+        # The model sees past an area of interest, whose edge would otherwise pass for the edge of a roof.
+        aoi, pair = self.pair.aoi, Pair(self.pair.before, self.pair.after.within(None))
         if self.disturb:
-            sample = self.disturb.spoil(samples.read(self.pair, self.model.layers + self.disturb.layers, work), work)
+            sample = self.disturb.spoil(samples.read(pair, self.model.layers + self.disturb.layers, work), work)
         else:
-            sample = samples.read(self.pair, self.model.layers, work)
+            sample = samples.read(pair, self.model.layers, work)
         wanted = np.zeros(work.shape, bool)
         wanted[core.toslices()] = True
         if self.candidates:
             wanted &= near_candidates(is_change(self.candidates.codes(work)))
+        if aoi:
+            wanted &= near_candidates(~aoi.outside(work))
         scene = np.s_[
             -window.row_off : self.lattice.height - window.row_off,
             -window.col_off : self.lattice.width - window.col_off,
@@ -106,12 +110,14 @@ class Judge:
         results = self.model.judge(sample, work, wanted, scene)
 
         results = {name: _on(block.grid, values, work) for name, values in results.items()}
+        if aoi:
+            results["probability"] = np.where(aoi.outside(block.grid), np.float32(np.nan), results["probability"])
         if not self._has_dsms:
             dsms = {}
         elif block.grid.offset_in(work) and set(DSMS) <= sample.keys():
             dsms = {name: np.ascontiguousarray(_on(block.grid, sample[name], work)) for name in DSMS}
         else:
-            dsms = samples.read(self.pair, DSMS, block.grid)
+            dsms = samples.read(pair, DSMS, block.grid)
         probability = block.crop(results["probability"])
         known = probability == probability
         rise = dsms["after_dsm"] - dsms["before_dsm"] if dsms else results.get("height_change")
@@ -138,7 +144,7 @@ class Judge:
         return findings
 
     def evidence(self, region: regions.Region) -> np.ndarray:
-        before, after = heights.above_ground(region)
+        before, after = heights.above_ground(region) if set(DSMS) <= set(self.model.layers) else (np.nan, np.nan)
         area_m2 = region.total("cells") * self.grid.cell_area_m2
         return confidence.evidence(region.mean("probability"), area_m2, after - before)
 

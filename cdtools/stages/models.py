@@ -13,7 +13,6 @@ from cdtools.core.features import Sample
 from cdtools.core.tiling import Box
 from cdtools.errors import InputError
 from cdtools.kinds import is_change
-from cdtools.messages import log
 from cdtools.settings import CELL_SIZE_M, RADIUS_M, Prediction, Thresholds
 from cdtools.stages import candidates, morphology
 from cdtools.stages.network import Network
@@ -92,15 +91,11 @@ def choose(pair: Pair, prediction: Prediction) -> Model:
         return Rules(tuple(there), coarse_m)
     if prediction.model:
         return Network(checkpoint.locate(prediction.model), pair, prediction)
+    images = [there[name] for name in IMAGES] if set(IMAGES) <= there.keys() else []
     if set(DSMS) <= there.keys():
-        if set(IMAGES) <= there.keys():
-            log.info("the height model judges from the DSMs alone; --vegetation-filter brings in the images")
-        return Network(checkpoint.locate("height"), pair, prediction)
-    if set(IMAGES) <= there.keys():
-        raise InputError(
-            f"{pair.before.main.name} and {pair.after.main.name} have only their orthophotos in common, and no model "
-            "for images is shipped. Train one with `cdtools train` and name it with --model, or give two DSMs."
-        )
+        return Network(checkpoint.locate("fused" if images and not too_coarse(images) else "height"), pair, prediction)
+    if images:
+        return Network(checkpoint.locate("optical"), pair, prediction)
     heights, image = (pair.before, pair.after) if pair.before.dsm else (pair.after, pair.before)
     remedy = ", or a DPG-CD checkpoint with --model" if pair.before.dsm else ""
     raise InputError(

@@ -76,6 +76,8 @@ class Network:
         results = {"probability": np.zeros(known.shape, np.float32)}
         if wanted.any():
             results = self._run(sample, grid, wanted, scene)
+            if len(results.get("kinds", ())) != len(self.kinds):
+                raise InputError(f"The model {self.name} is damaged: its graph does not give the kinds that it lists.")
         probability = results["probability"] * wanted
         if "variance" in results:
             probability = tiling.down_weighted(probability, results["variance"])

@@ -12,6 +12,7 @@ import shapely
 from affine import Affine
 
 from cdtools.stages.regions import Patch, Region
+from cdtools.survey.correction import mapped
 from cdtools.survey.grid import Grid
 
 _TOLERANCE_CELLS = 1.3
@@ -30,16 +31,16 @@ class _Line(NamedTuple):
 
 def outline(region: Region, grid: Grid, smallest_hole_m2: float) -> shapely.Polygon:
     """In the coordinates that the grid's files carry."""
-    shell, *holes = (_moved(ring, grid.to_metres) for ring in _rings(region))
+    shell, *holes = (mapped(grid.to_metres, ring) for ring in _rings(region))
     exact = [shell, *(ring for ring in holes if _area([ring]) >= max(smallest_hole_m2, 1e-9))]
     tolerance_m, area_m2 = _TOLERANCE_CELLS * grid.cell_m, _area(exact)
     straight = [straightened(ring, tolerance_m) for ring in exact]
     to_file = _metres_to_file(grid.to_metres, grid.file_transform)
-    polygon = _polygon([_moved(ring, to_file) for ring in straight])
+    polygon = _polygon([mapped(to_file, ring) for ring in straight])
     if polygon.is_valid and abs(_area(straight) - area_m2) <= _AREA_DRIFT * area_m2:
         return polygon
     plain = _largest(shapely.make_valid(shapely.simplify(_polygon(exact), tolerance_m / 3)))
-    return _polygon([_moved(ring, to_file) for ring in _rings_of(plain)])
+    return _polygon([mapped(to_file, ring) for ring in _rings_of(plain)])
 
 
 def straightened(ring: np.ndarray, tolerance_m: float) -> np.ndarray:
@@ -119,10 +120,6 @@ def _area(rings: list[np.ndarray]) -> float:
 @lru_cache(maxsize=1)
 def _metres_to_file(to_metres: Affine, to_file: Affine) -> Affine:
     return to_file @ ~to_metres
-
-
-def _moved(ring: np.ndarray, t: Affine) -> np.ndarray:
-    return ring.real * complex(t.a, t.d) + ring.imag * complex(t.b, t.e) + complex(t.c, t.f)
 
 
 def _polygon(rings: list[np.ndarray]) -> shapely.Polygon:

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import shapely
@@ -41,7 +41,7 @@ class Aoi:
         if not (shape and shape.area):
             raise InputError(f"{name} has no polygons, so it gives --aoi no area.")
         if not grid.georeferenced:
-            shape = _mapped(grid.transform, shape)
+            shape = transformed(grid.transform, shape)
         return cls(name, shapely.to_wkb(shapely.normalize(shape)), grid.crs)
 
     @classmethod
@@ -85,7 +85,7 @@ class Aoi:
         return features.rasterize([inside], grid.shape, dtype="uint8") == 0
 
     def _in_cells(self, grid: Grid) -> shapely.Geometry:
-        shape = _mapped(~grid.transform, _in_crs(self, self.crs and self.crs.wkt, grid.crs and grid.crs.wkt))
+        shape = transformed(~grid.transform, _in_crs(self, self.crs and self.crs.wkt, grid.crs and grid.crs.wkt))
         return shapely.clip_by_rect(shape, 0, 0, grid.width, grid.height)
 
 
@@ -97,5 +97,5 @@ def _in_crs(aoi: Aoi, own_wkt: str | None, wkt: str | None) -> shapely.Geometry:
     return shapes[0] if wkt in (None, own_wkt) else reprojected(shapes, aoi.crs, CRS.from_wkt(wkt))[0]
 
 
-def _mapped(transform: Affine, shape: shapely.Geometry) -> shapely.Geometry:
-    return shapely.transform(shape, lambda xy: np.column_stack(transform @ tuple(xy.T)))
+def transformed(transform: Affine, shapes: Any) -> Any:
+    return shapely.transform(shapes, lambda xy: np.column_stack(transform @ tuple(xy.T)))

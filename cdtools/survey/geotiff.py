@@ -93,7 +93,7 @@ def create(path: Path, grid: Grid, style: Style, creation_options: Iterable[str]
 def copy_as_cog(path: Path, target: Path, style: Style, creation_options: Iterable[str]) -> None:
     """Lay a GeoTIFF out as a COG. An overview of codes takes the commonest one, since a mean of them means nothing."""
     options = {"compress": _compression(style), "level": 1, "blocksize": TILE_CELLS, "bigtiff": "if_safer"}
-    options |= {"overview_resampling": "mode" if _holds_codes(style) else "average"}
+    options |= {"overview_resampling": "mode" if _holds_codes(style) else "average", "copy_src_mdd": "yes"}
     given = _parsed(creation_options)
     if "compress" in given:
         del options["level"]

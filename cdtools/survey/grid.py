@@ -118,6 +118,10 @@ class Grid:
         xs, ys = warp.transform(self.crs, other.crs, *(self.transform @ (cols.ravel(), rows.ravel())))
         return ~other.transform @ (np.reshape(xs, cols.shape), np.reshape(ys, cols.shape))
 
+    def corners(self, transform: Affine) -> list[tuple[float, float]]:
+        """Where a transform of its cells puts them."""
+        return [transform @ (col, row) for col in (0, self.width) for row in (0, self.height)]
+
     def cover(self, other: "Grid") -> Window:
         """The window of this lattice that holds all of another grid. It may reach beyond this one."""
         steps = np.linspace(0, 1, 9)

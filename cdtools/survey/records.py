@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import rasterio
 
-from cdtools.errors import InputError
+from cdtools.errors import InputError, require_known_format
 from cdtools.survey import gdal, npz, seal
 from cdtools.version import FORMAT_VERSION
 
@@ -40,10 +40,7 @@ def read(path: str | Path) -> Record | None:
         return None
     if not isinstance(record, dict) or not isinstance(record.get("format"), int):
         return None
-    if record["format"] > FORMAT_VERSION:
-        raise InputError(
-            f"{path} is in format {record['format']}, and this release reads up to {FORMAT_VERSION}. Upgrade cdtools."
-        )
+    require_known_format(path, record["format"], FORMAT_VERSION)
     return record if _is_whole(record) else None
 
 

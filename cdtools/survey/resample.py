@@ -16,7 +16,7 @@ WindowReader = Callable[[Window], np.ndarray]
 
 _STRIP_CELLS = 1 << 22
 _KNOT_CELLS = 32  # a reprojection is exact at knots this far apart, and linear between them
-_TIE_CELLS = 2e-3  # so that a cell centre on a boundary falls the same way in every block
+TIE_CELLS = 2e-3  # so that a cell centre on a boundary falls the same way in every block
 
 
 def resample(read: WindowReader, source: Grid, target: Grid, method: Method) -> np.ndarray:
@@ -57,7 +57,7 @@ def warp(bands: np.ndarray, source: Grid, target: Grid, method: Method) -> np.nd
 def _sampler(source: Grid, target: Grid) -> Callable[[np.ndarray, int], np.ndarray]:
     border = {"borderMode": cv2.BORDER_CONSTANT, "borderValue": math.nan}
     if (m := target.affine_to(source)) is not None:
-        centres = Affine.translation(_TIE_CELLS - 0.5, _TIE_CELLS - 0.5) @ m @ Affine.translation(0.5, 0.5)
+        centres = Affine.translation(TIE_CELLS - 0.5, TIE_CELLS - 0.5) @ m @ Affine.translation(0.5, 0.5)
         matrix = np.reshape(centres[:6], (2, 3))
         size = (target.width, target.height)
         return lambda band, how: cv2.warpAffine(band, matrix, size, flags=how | cv2.WARP_INVERSE_MAP, **border)

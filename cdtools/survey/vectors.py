@@ -19,6 +19,7 @@ from cdtools.errors import InputError, OutputError
 from cdtools.kinds import CHANGES, Kind
 from cdtools.messages import warn
 from cdtools.survey import gdal, qgis, records
+from cdtools.survey.aoi import transformed
 from cdtools.survey.grid import Grid, on_earth
 from cdtools.survey.outputs import Outputs
 from cdtools.survey.source import parse_crs, require_file
@@ -83,7 +84,7 @@ def places(polygons: np.ndarray) -> Columns:
 
 def in_cells(polygons: np.ndarray, grid: Grid) -> np.ndarray:
     """From the coordinates that a grid's files carry to its columns and rows."""
-    return shapely.transform(polygons, lambda xy: np.column_stack(~grid.file_transform @ tuple(xy.T)))
+    return transformed(~grid.file_transform, polygons)
 
 
 def boxes(polygons: np.ndarray, grid: Grid) -> np.ndarray:
@@ -181,7 +182,7 @@ class Polygons:
         return shapely.STRtree(self.table[0])
 
     def codes(self, grid: Grid) -> np.ndarray:
-        corners = [grid.transform @ (col, row) for col in (0, grid.width) for row in (0, grid.height)]
+        corners = grid.corners(grid.transform)
         near = np.sort(self._index.query(shapely.multipoints(corners)))
         codes = np.zeros(grid.shape, np.uint8)
         if near.size:

@@ -16,7 +16,7 @@ from cdtools.training.batches import Batches, counted
 from cdtools.training.splits import Part
 
 _RANGE_BATCHES = 12
-_LOGIT_STEPS = (-1, -0.5, 0, 0.5, 1, 1.5, 2, 2.5)
+_LOGIT_STEPS = (-2, -1, 0, 1, 2, 3)
 _LEAST_F1_GAINED, _MOST_F1_LOST = 0.01, 0.003
 _JUDGED_CELLS, _JUDGED_CELLS_IN_TILES = 25_000_000, 1_000_000
 
@@ -39,13 +39,17 @@ def _rebalanced(checkpoint: Checkpoint, held_out: Batches) -> Checkpoint:
     run = runtime.runner(checkpoint, "cpu")
     batches = ((run(inputs)["change"], targets) for inputs, targets in held_out.fixed())
     scores = _f1s([counted({"change": logits - step}, targets) for step in _LOGIT_STEPS] for logits, targets in batches)
-    best = int(np.argmax(scores))
-    if scores[best] - scores[_LOGIT_STEPS.index(0)] < _LEAST_F1_GAINED:
+    if max(scores) - scores[_LOGIT_STEPS.index(0)] < _LEAST_F1_GAINED:
         return checkpoint
-    log.info("logits are lowered by %g, for an F1 of %.4f on held-out windows", _LOGIT_STEPS[best], scores[best])
-    bias = checkpoint.weights[CHANGE_BIAS].copy()
-    bias[: len(bias) // (1 + len(checkpoint.config.kinds))] -= _LOGIT_STEPS[best]
+    step = _LOGIT_STEPS[int(np.argmax(scores))] / 2  # half, since a few held-out pairs are easily fitted too well
+    log.info("logits are lowered by %g", step)
+    bias = _lowered(checkpoint, step)
     return tracing.with_graphs(replace(checkpoint, weights=checkpoint.weights | {CHANGE_BIAS: bias}))
+
+
+def _lowered(checkpoint: Checkpoint, step: float) -> np.ndarray:
+    bias = checkpoint.weights[CHANGE_BIAS]
+    return bias - np.float32(step) * (np.arange(len(bias)) < len(bias) // (1 + len(checkpoint.config.kinds)))
 
 
 def _f1s(units: Iterable[list[metrics.Counts]]) -> list[float]:
@@ -55,13 +59,21 @@ def _f1s(units: Iterable[list[metrics.Counts]]) -> list[float]:
 
 def _with_int8(checkpoint: Checkpoint, held_out: Batches) -> Checkpoint:
     """The checkpoint with an INT8 graph, unless that scores worse."""
-    graph = graphs.int8(checkpoint, symmetric=False).SerializeToString()
-    runners = runtime.runner(checkpoint, "cpu"), runtime.OnnxRunner(graph)
+    plain, graph = runtime.runner(checkpoint, "cpu"), graphs.int8(checkpoint, symmetric=False)
+    rough = runtime.OnnxRunner(graph.SerializeToString())
+    # Rounding does not only add noise: it moves all the logits a little, and that part can be taken back.
+    pairs = (
+        (plain(inputs)["change"], rough(inputs)["change"]) for inputs, _ in islice(held_out.fixed(), _RANGE_BATCHES)
+    )
+    drift = np.concatenate([(quick - exact)[np.abs(quick + exact) < 2] for exact, quick in pairs])
+    [bias] = (tensor for tensor in graph.graph.initializer if tensor.name.endswith(CHANGE_BIAS))
+    bias.raw_data = _lowered(checkpoint, drift.mean() if drift.size else 0).tobytes()
+    runners = plain, runtime.OnnxRunner(graph.SerializeToString())
     exact, quick = _f1s([counted(run(inputs), targets) for run in runners] for inputs, targets in held_out.fixed())
     log.info("F1 on held-out windows: %.4f in fp32 and %.4f in INT8", exact, quick)
     if exact - quick > _MOST_F1_LOST:
         return checkpoint
-    return replace(checkpoint, blobs=checkpoint.blobs | {runtime.INT8_GRAPH: graph})
+    return replace(checkpoint, blobs=checkpoint.blobs | {runtime.INT8_GRAPH: graph.SerializeToString()})
 
 
 def _calibrated(checkpoint: Checkpoint, parts: list[Part]) -> Checkpoint:

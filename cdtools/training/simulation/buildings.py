@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 
 from cdtools.training.simulation.noise import Rng, field, log_uniform, pick
-from cdtools.training.simulation.world import Thing, axes
+from cdtools.training.simulation.world import CELL_M, Thing, axes
 
 # Length, width and height of the eaves in metres, and the chance of a flat roof.
 TYPES = {
-    "shed": ((3.5, 8), (3, 5.5), (2.2, 3.5), 0.55),
+    "shed": ((3.5, 8), (3, 5.5), (2, 3.5), 0.55),
     "house": ((7, 18), (6, 12), (2.5, 8), 0.3),
     "range": ((12, 50), (3.4, 6.5), (2.3, 7), 0.35),
     "terrace": ((20, 70), (7, 13), (3, 14), 0.35),
@@ -65,6 +65,23 @@ def annex(rng: Rng, angle: float, eaves_m: float) -> Thing:
     u, v = axes(math.hypot(length, width) / 2, angle, (rng.uniform(0, 0.5), rng.uniform(0, 0.5)))
     heights = wing(rng, u, v, length, width, eaves_m, pick(rng, {"flat": 6, "lean": 2, "gable": 2}))
     return trimmed(Thing("building", heights, hue=rng.random()))
+
+
+def lean_to(rng: Rng, house: Thing, eaves_m: float) -> Thing:
+    """A narrow extension along much of one wall."""
+    (col, row), sides, degrees = cv2.minAreaRect(cv2.findNonZero(house.mask.astype(np.uint8)))
+    turns = int(rng.integers(4))
+    along, across = (side * CELL_M for side in sides[:: -1 if turns % 2 else 1])
+    angle, length, width = (
+        math.radians(degrees + 90 * turns),
+        min(30, along * rng.uniform(0.6, 1.1)),
+        rng.uniform(2.6, 5),
+    )
+    u, v = axes(math.hypot(length, width) / 2, angle, (rng.uniform(0, 0.5), rng.uniform(0, 0.5)))
+    heights = wing(rng, u, v, max(length, 4), width + 1, eaves_m, pick(rng, {"flat": 3, "lean": 1}))
+    reach = (across + width - 0.5) / 2 / CELL_M  # a metre of it lies inside the house, so that no gap is left
+    place = house.row + row + reach * math.cos(angle), house.col + col - reach * math.sin(angle)
+    return trimmed(Thing("building", heights, hue=house.hue if rng.random() < 0.4 else rng.random()).at(*place))
 
 
 def wing(rng: Rng, u: np.ndarray, v: np.ndarray, length: float, width: float, eaves_m: float, roof: str) -> np.ndarray:

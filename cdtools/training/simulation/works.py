@@ -11,8 +11,8 @@ from cdtools.training.simulation.noise import Rng, field, grown, log_uniform, pi
 from cdtools.training.simulation.stock import Stock
 from cdtools.training.simulation.world import Thing, World
 
-_NEW_TYPES = {"shed": 2.2, "house": 5, "range": 1.2, "terrace": 1, "block": 1.3, "tower": 0.25, "hall": 1, "giant": 0.2}
-_WORKS = {"build": 3, "demolish": 2.5, "extend": 2, "raise": 1.6, "lower": 1, "trim": 0.6, "rebuild": 0.4}
+_NEW_TYPES = {"shed": 3, "house": 5, "range": 1.2, "terrace": 1, "block": 1.3, "tower": 0.25, "hall": 1, "giant": 0.2}
+_WORKS = {"build": 3, "demolish": 2.5, "extend": 3, "raise": 1.6, "lower": 1, "trim": 0.6, "rebuild": 0.4}
 
 
 def two_dates(rng: Rng, world: World, stock: Stock, changes_per_ha: float) -> tuple[World, World]:
@@ -78,7 +78,10 @@ def _build(rng: Rng, world: World, sites: list[Thing], overlap: float) -> None:
 def _extend(rng: Rng, world: World, old: Thing) -> None:
     usual_m = float(np.median(old.heights[old.mask]))
     eaves_m = rng.uniform(2.4, 4.5) if rng.random() < 0.55 else max(2.5, usual_m * rng.uniform(0.5, 1.1))
-    if rng.random() < 0.25:  # one that follows the walls, round a corner or into a yard
+    if rng.random() < 0.4:
+        _build(rng, world, [buildings.lean_to(rng, old, eaves_m) for _ in range(4)], 0.5)
+        return
+    if rng.random() < 0.3:  # one that follows the walls, round a corner or into a yard
         depth = int(rng.integers(5, 12))
         skirt = replace(
             old,
@@ -166,7 +169,7 @@ def _move_earth(rng: Rng, world: World) -> None:
 def _park(rng: Rng, world: World) -> None:
     """Vehicles, and sometimes a crane: different at every date."""
     area, angle = town.hectares(world.shape), rng.uniform(0, math.pi)
-    taken = (world.heights(world.of("building")) > 0) | (world.rest > 2) | world.unknown
+    taken = grown(world.heights(world.of("building")) > 0, 2) | (world.rest > 2) | world.unknown
     for _ in range(rng.poisson(log_uniform(rng, 2, 25) * area)):
         turn = angle if rng.random() < 0.5 else rng.uniform(0, math.pi)
         row, col = town.anywhere(rng, world.shape)
