@@ -10,7 +10,7 @@ coloured=("$data"/clouds/{nimes,fr-village}.laz)
 sites=("$data"/surfaces/*/ "$data"/clouds/{amsterdam*.laz,seville*.laz,fr-town} "${coloured[@]}" "${coloured[@]}" "${coloured[@]}")
 images=("$data"/footprints/{austin,christchurch,zanzibar,banepa,catanduanes})
 
-cdtools simulate "${sites[@]}" "${images[@]}" --count 1300 --size 144 --changes 7 --generated 0.4 --seed 4 --quiet \
+cdtools simulate "${sites[@]}" "${images[@]}" --count 2000 --size 144 --changes 7 --generated 0.4 --seed 4 --quiet \
     -o "$work/pairs"
-cdtools train "$work/pairs" --from height --backbone plain-slim --epochs 15 --batch-size 16 \
+cdtools train "$work/pairs" --from height --backbone plain-slim --epochs 9 --batch-size 16 \
     --learning-rate 0.002 --card "$(dirname "$0")/fused-card.json" -o "$work/fused.safetensors"

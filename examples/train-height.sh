@@ -15,6 +15,6 @@ pairs=(--size 144 --changes 7 --generated 0.4 --no-images --quiet)
 cdtools simulate "${sites[@]}" "${pairs[@]}" --count 3000 --seed 1 -o "$work/first"
 cdtools train "$work/first" --epochs 18 --batch-size 16 --learning-rate 0.004 -o "$work/first.safetensors"
 
-cdtools simulate "${sites[@]}" "${pairs[@]}" --count 3600 --seed 2 -o "$work/second"
-cdtools train "$work/second" --from "$work/first.safetensors" --epochs 14 --batch-size 16 --learning-rate 0.003 \
+cdtools simulate "${sites[@]}" "${pairs[@]}" --count 4900 --seed 2 -o "$work/second"
+cdtools train "$work/second" --from "$work/first.safetensors" --epochs 12 --batch-size 16 --learning-rate 0.003 \
     --card "$(dirname "$0")/height-card.json" -o "$work/height.safetensors"

@@ -5,5 +5,5 @@
 set -euo pipefail
 train=${1:?the training pairs} work=${2:?a folder to work in}
 
-cdtools train "$train" --from optical --resolution 0.5 --window 64 --epochs 14 --learning-rate 0.002 \
+cdtools train "$train" --from optical --resolution 0.5 --window 64 --epochs 11 --learning-rate 0.002 \
     --card "$(dirname "$0")/optical-levir-card.json" -o "$work/optical-levir.safetensors"

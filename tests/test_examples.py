@@ -14,7 +14,7 @@ from affine import Affine
 from pyogrio import raw
 from pytest import approx
 from rasterio import warp
-from scenes import COMMAND, CRS, EXPECTED, NORTH, TRANSFORM, WEST, Town, save, street
+from scenes import COMMAND, CRS, EXPECTED, NORTH, ROOF, TRANSFORM, WEST, Town, save, street
 
 import cdtools
 
@@ -94,3 +94,12 @@ def test_two_opendronemap_projects(tmp_path, shell):
         kind: approx(new - old, abs=0.3) for kind, (_, old, new) in EXPECTED.items()
     }
     assert len(rows) == 4 and rows[-1]["kind"] == "new"
+
+
+def test_fine_tuning_on_a_survey_and_its_footprints(tmp_path, shell):
+    before, after = (town.save(tmp_path / name) for town, name in zip(street(), ("2023", "2025"), strict=True))
+    roofs = save(tmp_path / "roofs.tif", (street()[1].image[0] == ROOF[0]).astype("uint8"))
+    printed = shell("env", "PAIRS=4", "MINUTES=0.02", EXAMPLES / "fine-tune.sh", before, after, roofs, "work")
+    result = cdtools.Result(tmp_path / printed.strip())
+    assert result.summary["model"] == "mine"
+    assert sorted(change.kind for change in result.changes) == sorted(EXPECTED)

@@ -78,7 +78,7 @@ class Judge:
 
     @property
     def block_scale(self) -> float:
-        return min(2.0, self.lattice.cell_m / self.grid.cell_m)
+        return min(1.5, self.lattice.cell_m / self.grid.cell_m)
 
     @property
     def _min_cells(self) -> float:

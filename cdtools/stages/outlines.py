@@ -29,8 +29,18 @@ class _Line(NamedTuple):
     end: complex
 
 
+def with_outlines(patches: list[Patch], grid: Grid, smallest_hole_m2: float) -> list[Patch]:
+    """Outline the patches that are whole regions. Done in a block's thread, it overlaps with the others' reading."""
+    for patch in patches:
+        if not patch.edge_cells:
+            patch.outline = outline(Region([patch]), grid, smallest_hole_m2)
+    return patches
+
+
 def outline(region: Region, grid: Grid, smallest_hole_m2: float) -> shapely.Polygon:
     """In the coordinates that the grid's files carry."""
+    if region.patches[0].outline is not None:
+        return region.patches[0].outline
     shell, *holes = (mapped(grid.to_metres, ring) for ring in _rings(region))
     exact = [shell, *(ring for ring in holes if _area([ring]) >= max(smallest_hole_m2, 1e-9))]
     tolerance_m, area_m2 = _TOLERANCE_CELLS * grid.cell_m, _area(exact)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import cv2
 import numpy as np
@@ -24,6 +25,7 @@ class Patch:
     sums: dict[str, float]  # always with "cells"
     first_cell: tuple[int, int]
     edge_cells: list[tuple[int, int]]
+    outline: Any = None  # its polygon, if it is a whole region and that was made early
 
     @property
     def mask(self) -> np.ndarray:
@@ -44,6 +46,8 @@ class Region:
         return min(patch.first_cell for patch in self.patches)
 
     def total(self, name: str) -> float:
+        if len(self.patches) == 1:
+            return self.patches[0].sums.get(name, 0.0)
         return sum(patch.sums.get(name, 0.0) for patch in self.patches)
 
     def mean(self, name: str, over: str = "cells") -> float:

@@ -8,7 +8,7 @@ import numpy as np
 from cdtools.core.config import DSMS
 from cdtools.kinds import CHANGED, is_change
 from cdtools.settings import MIN_AREA_M2, PathArg, Reading, Writing
-from cdtools.stages import changes, heights, regions
+from cdtools.stages import changes, heights, outlines, regions
 from cdtools.stages import sample as samples
 from cdtools.stages.changes import Change, Finding
 from cdtools.stages.inputs import open_classes, pair_behind
@@ -58,12 +58,12 @@ def vectorize(
 def changes_in(classes: Classes, pair: Pair | None, min_area_m2: float) -> list[Change]:
     grid = changes.region_grid(classes.grid, min_area_m2)
     measured = pair if pair and pair.before.dsm and pair.after.dsm else None
-    return changes.describe(_findings(classes, measured, grid, min_area_m2 / grid.cell_area_m2), grid, min_area_m2)
+    return changes.describe(_findings(classes, measured, grid, min_area_m2), grid, min_area_m2)
 
 
-def _findings(classes: Classes, pair: Pair | None, grid: Grid, min_cells: float) -> list[Finding]:
+def _findings(classes: Classes, pair: Pair | None, grid: Grid, min_area_m2: float) -> list[Finding]:
     """`pair` has two DSMs, if it is given. They then settle the kinds of a plain mask."""
-    coding = classes.coding
+    coding, min_cells = classes.coding, min_area_m2 / grid.cell_area_m2
 
     def work(block: Block) -> list[regions.Patch]:
         codes = classes.codes(block.grid)
@@ -81,7 +81,8 @@ def _findings(classes: Classes, pair: Pair | None, grid: Grid, min_cells: float)
             )
             return chance | (heights.measure(sample, marked, block, rows, cols) if sample else {})
 
-        return regions.find_patches(np.ascontiguousarray(block.crop(values)), block.window, measure, min_cells)
+        patches = regions.find_patches(np.ascontiguousarray(block.crop(values)), block.window, measure, min_cells)
+        return outlines.with_outlines(patches, grid, min_area_m2)
 
     blocks = run_blocks(grid, work, "vectorize", heights.margin_cells(grid) if pair else 0)
     recorded = changes.recorded_confidences(classes.sources[0].tags)
