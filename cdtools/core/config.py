@@ -25,6 +25,8 @@ class Config:
     cell_m: float = 0.5
     tile_cells: int = 128  # the side of the windows that it was trained on
     height_backbone: str = "plain"  # of the fast preset's height branch
+    fine_outlines: bool = False  # whether the fast preset, on images alone, decodes as far as stride 2
+    even_light: bool = False  # whether images are scaled by their local brightness and contrast
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Self:
@@ -44,7 +46,7 @@ class Config:
             )
             and set() < set(self.layers) <= {*DSMS, *IMAGES}
             and self.kinds == (1, 2, 3, 4)[: len(self.kinds)]
-            and {self.nir, self.roofs} <= {False, True}
+            and {self.nir, self.roofs, self.fine_outlines, self.even_light} <= {False, True}
             and 0.01 <= self.cell_m <= 1000
             and 32 <= self.tile_cells <= 1 << 14
         )

@@ -16,6 +16,7 @@ Sample = dict[str, np.ndarray]
 GROUND_WINDOW_CELLS = 64
 # Without a second DSM the height of a whole roof must come from the ground alone, so look further for it.
 _LONE_GROUND_WINDOW_CELLS = 128
+_LIGHT_WINDOW_CELLS, _LEAST_SPREAD, _MOST_SPREADS = 65, 0.012, 4
 # ImageNet's statistics, which pretrained backbones expect.
 _MEAN = np.array([0.485, 0.456, 0.406], np.float32)[:, None, None]
 _SPREAD = np.array([0.229, 0.224, 0.225], np.float32)[:, None, None]
@@ -91,12 +92,24 @@ def _two_heights(before: np.ndarray, after: np.ndarray) -> np.ndarray:
 
 
 def _image(config: Config, image: np.ndarray, roofs: np.ndarray | None) -> np.ndarray:
-    planes = [(np.minimum(image[:3], 1) - _MEAN) / _SPREAD]
+    if config.even_light:
+        mean, spread = _local_light(image[1])
+        planes, total = [(image[:3] - mean) / spread], 4 * spread
+    else:
+        planes, total = [(np.minimum(image[:3], 1) - _MEAN) / _SPREAD], np.maximum(image[3:] + image[:1], 1e-3)
     if config.nir:  # as NDVI, which is 0 where the survey has no NIR
-        planes.append(2 * (image[3:] - image[:1]) / np.maximum(image[3:] + image[:1], 1e-3))
+        planes.append(2 * (image[3:] - image[:1]) / total)
     if config.roofs and roofs is not None:
         planes.append(roofs[None])
-    return _zeroed(np.concatenate(planes))
+    return _zeroed(np.concatenate(planes).clip(-_MOST_SPREADS, _MOST_SPREADS))
+
+
+def _local_light(band: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean and spread of a band around each cell. Dusk and haze change these, and little else."""
+    window, values = (_LIGHT_WINDOW_CELLS,) * 2, _zeroed(band)
+    known = np.maximum(cv2.blur((band == band).astype(np.float32), window), 1e-3)
+    mean, square = cv2.blur(values, window) / known, cv2.blur(values * values, window) / known
+    return mean, np.sqrt(np.maximum(square - mean * mean, 0) + _LEAST_SPREAD**2)
 
 
 def _zeroed(values: np.ndarray) -> np.ndarray:

@@ -4,7 +4,7 @@ import numpy as np
 
 from cdtools.core.config import DSMS, IMAGES, Config
 from cdtools.core.features import Sample
-from cdtools.kinds import Kind
+from cdtools.kinds import CHANGED, Kind
 from cdtools.training.simulation import camera
 from cdtools.training.simulation.noise import Rng, field, log_uniform, pick
 
@@ -24,7 +24,9 @@ def augment(rng: Rng, sample: Sample, config: Config) -> Sample:
         name: np.ascontiguousarray(np.rot90(array, turns, (-2, -1))[..., ::mirror]) for name, array in sample.items()
     }
     mirrored = {_other_date(name) for name in sample} == sample.keys()
-    if mirrored and "depth" not in sample and rng.random() < 0.5:
+    # A mask that names no kinds nearly always marks new buildings, and the reverse is a second task to learn.
+    chance = 0.1 if (sample["labels"] == CHANGED).any() else 0.5
+    if mirrored and "depth" not in sample and rng.random() < chance:
         sample = swap_dates(sample)
     if config.has_heights:
         _vary_heights(rng, sample)
@@ -75,7 +77,7 @@ def _mislead(rng: Rng, sample: Sample) -> None:
     if rng.random() < 0.04:  # an old orthophoto delivered with a new DSM
         sample[IMAGES[0]] = sample[IMAGES[1]] = sample[IMAGES[rng.integers(2)]]
     dates = [IMAGES, IMAGES[:1], IMAGES[1:]][rng.integers(3)]
-    fault = pick(rng, {"none": 68, "off": 14, "dark": 6, "hazy": 6, "missing": 6})
+    fault = pick(rng, {"none": 62, "off": 24, "dark": 4, "hazy": 4, "missing": 6})
     for name in dates if fault != "none" else ():
         image = sample[name]
         if fault == "off":

@@ -57,7 +57,7 @@ def configure(network: Network, scenes: list[Scene], base: Config | None) -> Con
     has_nir = arch == "dddmnet" and any("nir" in image.colours for image in images)
     if network.roofs and not images:
         raise UsageError("--roofs needs a network that reads images.")
-    return Config(
+    config = Config(
         arch,
         preset,
         network.backbone or backbone,
@@ -69,6 +69,13 @@ def configure(network: Network, scenes: list[Scene], base: Config | None) -> Con
         cell_m=cell_m,
         tile_cells=tile_cells,
         height_backbone="plain-deep",
+    )
+    if base and base.layers == layers:
+        return replace(config, fine_outlines=base.fine_outlines, even_light=base.even_light)
+    return replace(
+        config,
+        fine_outlines=config.is_local and layers == IMAGES,
+        even_light=config.is_local and layers == DSMS + IMAGES,
     )
 
 

@@ -99,9 +99,9 @@ class PwMlp(nn.Sequential):
 class _Comparison(nn.Module):
     """One level of both dates' image features, with their DFCM, in the decoder's width."""
 
-    def __init__(self, config: Config, channels: int, width: int) -> None:
+    def __init__(self, config: Config, channels: int, width: int, stride: int) -> None:
         super().__init__()
-        self.dfcm = Dfcm() if config.uses("dfcm") else None
+        self.dfcm = Dfcm() if config.uses("dfcm") and stride > 2 else None  # the finest level only places edges
         self.fuse = conv_bn_relu(channels * (3 if self.dfcm else 2), width, 1)
         if config.has_heights:  # the images start as a whisper, so that a height model's weights still work
             nn.init.constant_(self.fuse.get_parameter("1.weight"), 0.1)
@@ -116,27 +116,31 @@ class FastDddmNet(nn.Module):
     def __init__(self, config: Config, pretrained: bool) -> None:
         super().__init__()
         self.config = config
-        widths = [48, 48, 48]
+        strides = (2, 4, 8, 16) if config.fine_outlines else (4, 8, 16)
+        widths = [24, 48, 48, 48][-len(strides) :]
         if config.has_heights:
             self.dddm = Dddm(config)
             self.height_encoder = Encoder(config.height_backbone, Dddm.CHANNELS, (2, 4, 8, 16), pretrained=False)
             widths = self.height_encoder.widths
         if config.has_images:
-            self.encoder = Encoder(config.backbone, config.image_channels, (4, 8, 16), pretrained)
+            self.encoder = Encoder(config.backbone, config.image_channels, strides, pretrained)
             self.comparisons = nn.ModuleList(
-                _Comparison(config, *pair) for pair in zip(self.encoder.widths, widths[-3:], strict=True)
+                _Comparison(config, *level)
+                for level in zip(self.encoder.widths, widths[-len(strides) :], strides, strict=True)
             )
         self.decoder = Decoder(widths)
-        if config.has_heights:  # at stride 2 a convolution is dear, and the head's own follows at once
+        finest = 2 if config.has_heights else strides[0]
+        if finest == 2:  # there a convolution is dear, and the head's own follows at once
             self.decoder.mix[0] = nn.Identity()
-        self.head = PwMlp(config, widths[0], 2 if config.has_heights else 4)
+        self.head = PwMlp(config, widths[0], finest)
 
     def forward(self, inputs: Tensors) -> Tensors:
-        levels: list = self.height_encoder(self.dddm(inputs["heights"])) if self.config.has_heights else [0, 0, 0]
+        levels: list = [0] * (len(self.decoder.mix) + 1)
+        if self.config.has_heights:
+            levels = self.height_encoder(self.dddm(inputs["heights"]))
         if self.config.has_images:
-            for index, compare, pair in zip(
-                (-3, -2, -1), self.comparisons, both_dates(self.encoder, inputs), strict=True
-            ):
+            compared = zip(self.comparisons, both_dates(self.encoder, inputs), strict=True)
+            for index, (compare, pair) in enumerate(compared, -len(self.comparisons)):
                 levels[index] = levels[index] + compare(*pair)
         levels[-2:] = [dropped(level, inputs, site) for site, level in enumerate(levels[-2:])]
         return named(self.head(self.decoder(levels)))

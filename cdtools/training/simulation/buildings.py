@@ -1,11 +1,12 @@
 """Generated buildings, from sheds to halls."""
 
 import math
+from dataclasses import replace
 
 import cv2
 import numpy as np
 
-from cdtools.training.simulation.noise import Rng, field, log_uniform, pick
+from cdtools.training.simulation.noise import Rng, blur, field, log_uniform, pick
 from cdtools.training.simulation.world import CELL_M, Thing, axes
 
 # Length, width and height of the eaves in metres, and the chance of a flat roof.
@@ -23,6 +24,8 @@ _PITCHED = {"gable": 5, "hip": 3, "lean": 1, "mansard": 0.8, "barrel": 0.5, "rid
 
 
 def building(rng: Rng, type_: str, angle: float) -> Thing:
+    if type_ == "shed" and rng.random() < 0.45:
+        return outbuildings(rng, angle)
     lengths, widths, eaves, flat = TYPES[type_]
     width, length = sorted(log_uniform(rng, *span) for span in (lengths, widths))
     eaves_m = log_uniform(rng, *eaves)
@@ -57,6 +60,30 @@ def building(rng: Rng, type_: str, angle: float) -> Thing:
     if rng.random() < 0.4:
         heights = np.where(heights > 0, heights + field(rng, heights.shape, 1) * rng.uniform(0.01, 0.1), 0)
     return trimmed(Thing("building", heights.astype(np.float32), hue=rng.random()))
+
+
+def outbuildings(rng: Rng, angle: float) -> Thing:
+    """Sheds and garages that touch each other, as at the ends of gardens: low, and seldom in line."""
+    u, v = axes(16, angle, (rng.uniform(0, 0.5), rng.uniform(0, 0.5)))
+    heights, eaves_m = np.zeros(u.shape, np.float32), rng.uniform(2.05, 2.8)
+    along = across = 0.0
+    for _ in range(rng.integers(2, 7)):
+        length, width = rng.uniform(2.2, 5.5), rng.uniform(2.4, 5)
+        along, across = along + length / 2 - 0.2, across + rng.normal(0, 0.9) * (rng.random() < 0.6)
+        roof = pick(rng, {"flat": 6, "lean": 1, "gable": 1})
+        one = wing(rng, u + 12 - along, v - across, length, width, max(2, eaves_m + rng.normal(0, 0.15)), roof)
+        heights, along = np.maximum(heights, one), along + length / 2
+    heights += (heights > 0) * field(rng, u.shape, 1) * np.float32(rng.uniform(0, 0.12))
+    return trimmed(Thing("building", heights, hue=rng.random()))
+
+
+def ragged(rng: Rng, thing: Thing) -> Thing:
+    """With notches in its outline, as porches, bays and balconies leave them."""
+    heights = np.pad(thing.heights, 4)
+    inside = blur((heights > 0).astype(np.float32), rng.uniform(0.8, 2))
+    notches = np.sign(field(rng, heights.shape, rng.uniform(2, 9))) * rng.uniform(0.1, 0.35)
+    kept = (heights * (inside > 0.55 + notches))[4:-4, 4:-4]
+    return trimmed(replace(thing, heights=kept)) if kept.any() else thing
 
 
 def annex(rng: Rng, angle: float, eaves_m: float) -> Thing:

@@ -8,9 +8,11 @@ import cv2
 import numpy as np
 
 from cdtools.kinds import Kind
-from cdtools.training.simulation import camera
+from cdtools.training.simulation import camera, paving
 from cdtools.training.simulation.noise import Rng, blur, field, grown, log_uniform, opened
 from cdtools.training.simulation.photos import SHADOW_CELLS, Album, Photo, clear_of
+
+_HOUSE_CELLS = 3000
 
 
 def two_images(rng: Rng, first: Photo, album: Album) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -40,6 +42,12 @@ def two_images(rng: Rng, first: Photo, album: Album) -> tuple[np.ndarray, np.nda
     plots = (developed & clear_of(other.roofs & ~built)) | grown(built, rng.integers(1, 6))
     second.paste(other, plots & ~kept & ~(other.roofs & ~built), 1)
 
+    if rng.random() < 0.7:
+        paving.pave(rng, second)
+    if rng.random() < 0.4:  # where buildings went, so did their streets
+        first = first.copy()
+        paving.pave(rng, first)
+
     dates = [first, second][:: rng.choice([1, -1])]
     old, new = (date.roofs for date in dates)
     labels = np.zeros(shape, np.uint8)
@@ -66,7 +74,9 @@ def _on_another_day(rng: Rng, photo: Photo) -> np.ndarray:
     gains = np.exp(rng.normal(0, 0.12, (count, 1)) + rng.normal(0, 0.035, (count, 3)) - dulled * rng.uniform(0, 0.55))
     vividness[0], gains[0] = rng.uniform(0.4, 1.3), np.exp(rng.normal(0, 0.15) + rng.normal(0, 0.06, 3))
     image = (grey + vividness[labels] * (image - grey)) * gains.astype(np.float32)[labels]
-    if rng.random() < 0.6:
+    if rng.random() < 0.4:
+        _shingle(rng, image, labels, rng.random(count) < rng.uniform(0.3, 1))
+    if rng.random() < 0.75:
         storeys = (rng.uniform(2.5, 7, count).astype(np.float32) * (np.arange(count) > 0))[labels]
         light = camera.shadows(storeys, *camera.sun(rng))
         image *= (1 - rng.uniform(0.3, 0.7) * blur((1 - light) * ~photo.roofs, 0.7))[..., None]
@@ -75,4 +85,17 @@ def _on_another_day(rng: Rng, photo: Photo) -> np.ndarray:
         for axis in np.indices(shape, np.float32)
     )
     image = cv2.remap(image, cols, rows, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    return camera.weathered(rng, np.moveaxis(image, 2, 0) * np.float32(1.08), 0.6)
+    return camera.weathered(rng, np.moveaxis(image, 2, 0) * np.float32(log_uniform(rng, 0.6, 1.25)), 0.6)
+
+
+def _shingle(rng: Rng, image: np.ndarray, labels: np.ndarray, chosen: np.ndarray) -> None:
+    """Give some houses a dark hipped roof, which only the light on its slopes tells from the ground."""
+    chosen = chosen & (np.bincount(labels.ravel()) < _HOUSE_CELLS) & (np.arange(len(chosen)) > 0)
+    roofs = chosen[labels]
+    down, across = np.gradient(blur(cv2.distanceTransform(roofs.view(np.uint8), cv2.DIST_L2, 3), 0.7))
+    azimuth = camera.sun(rng)[0]
+    light = 1 + rng.uniform(0.08, 0.4) * (across * np.cos(azimuth) + down * np.sin(azimuth))
+    count = len(chosen)
+    colours = log_uniform(rng, 0.25, 0.5) * np.exp(rng.normal(0, 0.15, (count, 1)))
+    colours = colours * (1 + rng.uniform(-0.02, 0.13, (count, 1)) * [1, 0, -1])
+    image[roofs] = 0.85 * colours[labels[roofs]] * light[roofs, None] + 0.15 * image[roofs]

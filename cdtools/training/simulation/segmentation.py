@@ -40,7 +40,7 @@ def take_apart(
         rim = Thing("clutter", outside.astype(np.float32), roof.row - 3, roof.col - 3)
         flat, walled = roof.under(planar).mean(), np.append(rim.under(above < 1.5), 0).mean()
         if (
-            (flat > 0.15 and np.median(roof.under(above)) > 2.3)
+            (flat > 0.15 and np.median(roof.under(above)) > 2.1)
             if footprints is not None
             else (flat > 0.55 and walled > 0.5)
         ):

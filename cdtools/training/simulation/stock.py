@@ -36,13 +36,19 @@ class Stock:
                 if not _LEAST_CELLS <= cutting.mask.sum() < roof.mask.sum():
                     break
                 roof = cutting
-            return _varied(rng, roof)
-        return buildings.building(rng, pick(rng, types), angle)
+            return _varied(rng, _one_storey(rng, roof) if rng.random() < 0.2 else roof)
+        building = buildings.building(rng, pick(rng, types), angle)
+        return buildings.ragged(rng, building) if rng.random() < 0.25 else building
 
     def tree(self, rng: Rng, species: str | None = None, size: float = 1.0) -> Thing:
         if self.crowns and not species and rng.random() < _REAL_SHARE:
             return _varied(rng, self.crowns[rng.integers(len(self.crowns))])
         return nature.tree(rng, species or pick(rng, nature.SPECIES), size)
+
+
+def _one_storey(rng: Rng, roof: Thing) -> Thing:
+    relief = np.maximum(roof.heights - np.percentile(roof.heights[roof.mask], 30), 0) * rng.uniform(0.1, 0.7)
+    return replace(roof, heights=((relief + rng.uniform(2.2, 3)) * roof.mask).astype(np.float32))
 
 
 def _varied(rng: Rng, thing: Thing) -> Thing:

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from cdtools.training.simulation import buildings, nature, town
-from cdtools.training.simulation.noise import Rng, field, grown, log_uniform, pick
+from cdtools.training.simulation.noise import Rng, closed, field, grown, log_uniform, opened, pick
 from cdtools.training.simulation.stock import Stock
 from cdtools.training.simulation.world import Thing, World
 
@@ -78,6 +78,9 @@ def _build(rng: Rng, world: World, sites: list[Thing], overlap: float) -> None:
 def _extend(rng: Rng, world: World, old: Thing) -> None:
     usual_m = float(np.median(old.heights[old.mask]))
     eaves_m = rng.uniform(2.4, 4.5) if rng.random() < 0.55 else max(2.5, usual_m * rng.uniform(0.5, 1.1))
+    if rng.random() < 0.15 and (gap := _infill(rng, world, old, usual_m * rng.uniform(0.6, 1.2))):
+        _build(rng, world, [gap], 0.5)
+        return
     if rng.random() < 0.4:
         _build(rng, world, [buildings.lean_to(rng, old, eaves_m) for _ in range(4)], 0.5)
         return
@@ -95,6 +98,18 @@ def _extend(rng: Rng, world: World, old: Thing) -> None:
     rows, cols = np.nonzero(grown(np.pad(old.mask, 6), 6) & ~grown(np.pad(old.mask, 6), 2))
     places = rng.integers(rows.size, size=10)
     _build(rng, world, [annex.at(old.row - 6 + rows[i], old.col - 6 + cols[i]) for i in places], 0.3)
+
+
+def _infill(rng: Rng, world: World, old: Thing, height_m: float) -> Thing | None:
+    """A roof over the largest alley or yard beside a building."""
+    built = world.heights(world.of("building")) > 0
+    gaps = closed(built, rng.integers(3, 9)) & ~built & grown(world.heights([old]) > 0, 12)
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(opened(gaps, 1).view(np.uint8))
+    sizes = stats[1:, cv2.CC_STAT_AREA]
+    if sizes.max(initial=0) < 40:
+        return None
+    roof = grown(labels == 1 + sizes.argmax(), 1) * np.float32(max(2.5, height_m))
+    return buildings.trimmed(Thing("building", roof, hue=rng.random()))
 
 
 def _with_storeys(rng: Rng, old: Thing, sign: int) -> Thing:
