@@ -15,7 +15,7 @@ from pytest import approx
 from scenes import EXPECTED, TRANSFORM, load, run, save, street
 
 import cdtools
-from cdtools.survey import processes
+from cdtools.survey import batch, processes
 from cdtools.survey.batch import run_batch
 from cdtools.survey.layer import Layer
 
@@ -133,6 +133,17 @@ def test_a_process_that_dies_fails_only_its_own_job():
                 outcomes[number] = str(error)
     assert "ended with signal 9" in outcomes.pop(signal.SIGKILL) and "Invalid argument" in outcomes.pop(-1)
     assert outcomes == {signal.SIGCHLD: None, signal.SIGWINCH: None}
+
+
+def test_a_long_batch_of_small_jobs_goes_to_processes_and_keeps_its_order(monkeypatch):
+    monkeypatch.setattr(batch, "_SMALL_JOB_S", (-1, float("inf")))
+    monkeypatch.setattr(batch, "thread_count", lambda: 2)
+    lines = [f"sleep {0.5 * (number == 8)}; echo {number} $PPID" for number in range(14)]
+    said = [result().split() for _, result in run_batch(lines, subprocess.getoutput)]
+    assert [int(number) for number, _ in said] == list(range(14))
+    assert [int(parent) == os.getpid() for _, parent in said] == [True] * 8 + [False] * 6
+    with cdtools.execution(jobs=1):
+        assert {result() for _, result in run_batch(["echo $PPID"] * 12, subprocess.getoutput)} == {str(os.getpid())}
 
 
 def test_a_worker_says_which_file_it_cannot_see(tmp_path):

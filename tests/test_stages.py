@@ -12,7 +12,7 @@ from scenes import NORTH, TRANSFORM, WEST, cells, load, save, street
 import cdtools
 from cdtools import InputError
 from cdtools.stages import regions
-from cdtools.stages.outlines import outline
+from cdtools.stages.outlines import outlines
 from cdtools.survey.grid import Grid
 
 seeds = st.integers(0, 2**32 - 1)
@@ -118,8 +118,8 @@ def test_regions_found_in_blocks_are_those_of_the_whole(seed, side, connectivity
 @given(seeds, st.integers(8, 60))
 def test_any_region_has_a_valid_outline_of_about_its_area(seed, side):
     grid = Grid(None, TRANSFORM, 56, 48)
-    for region in regions_of(blobs(seed), side):
-        polygon = outline(region, grid, 0)
+    found = regions_of(blobs(seed), side)
+    for region, polygon in zip(found, outlines(found, grid, 0), strict=True):
         assert polygon.is_valid and polygon.geom_type == "Polygon"
         assert polygon.area == approx(region.total("cells") / 4, rel=0.25, abs=0.5)
 
@@ -130,7 +130,7 @@ def test_a_turned_building_gets_its_own_corners_back(degrees, length, width, win
     plan = plan.union(shapely.box(0, 0, length / 2, width + 6)).simplify(0) if winged else plan
     plan = shapely.affinity.translate(shapely.affinity.rotate(plan, degrees), WEST + 20, NORTH - 45)
     [region] = regions_of(features.rasterize([plan], (160, 160), transform=TRANSFORM, dtype="uint8"), 64)
-    polygon = outline(region, Grid(None, TRANSFORM, 160, 160), 10)
+    [polygon] = outlines([region], Grid(None, TRANSFORM, 160, 160), 10)
     assert polygon.hausdorff_distance(plan) < 0.75
     assert len(polygon.exterior.coords) <= len(plan.exterior.coords) + 2
 

@@ -15,7 +15,7 @@ _COMMANDS = (
     "detect",
     "register",
     "dndsm",
-    "ndvi_mask",
+    "ndvi-mask",
     "refine",
     "predict",
     "vectorize",
@@ -28,7 +28,7 @@ _COMMANDS = (
     "train",
     "export",
     "demo",
-    "shell_init",
+    "shell-init",
 )
 _BENCHMARKS = ("networks", "robustness", "ablation", "uncertainty")
 
@@ -50,7 +50,8 @@ def _root(
     """
 
 
-def application() -> typer.Typer:
+def application(wanted: str = "") -> typer.Typer:
+    """With the one command wanted, since each takes a while to build; or else with all."""
     app = typer.Typer(
         no_args_is_help=True,
         add_completion=False,
@@ -59,8 +60,10 @@ def application() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_root)
-    for name in _COMMANDS:
-        app.command(name.replace("_", "-"))(with_groups(import_module(f"cdtools.cli.{name}").command))
+    for name in [wanted] if wanted in _COMMANDS else _COMMANDS:
+        app.command(name)(with_groups(import_module(f"cdtools.cli.{name.replace('-', '_')}").command))
+    if wanted in _COMMANDS:
+        return app
     bench, benchmarks = typer.Typer(rich_markup_mode=None), import_module("cdtools.cli.bench")
     bench.callback(invoke_without_command=True)(with_groups(benchmarks.speed))
     for name in _BENCHMARKS:
@@ -75,6 +78,6 @@ def main() -> None:
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, so that nothing partial is left
     try:
-        application()(prog_name="cdtools")
+        application(*sys.argv[1:2])(prog_name="cdtools")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

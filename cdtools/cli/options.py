@@ -19,7 +19,7 @@ class Console:
     quiet: bool = False
     verbose: bool = False
     threads: int | None = None
-    jobs: int = 1
+    jobs: int | None = None
     scheduler: str | None = None
 
 
@@ -155,7 +155,9 @@ _FLAGS: dict[str, Any] = {
     "quiet": _switch("--quiet -q", "Show errors only."),
     "verbose": _switch("--verbose -v", "Show notes, and the libraries' own messages."),
     "threads": _option(int | None, "--threads", "N", "How many cores to use. By default all, up to 8.", min=1),
-    "jobs": _option(int, "--jobs -j", "N", "Run this many jobs at once, or this many blocks of a lone job.", min=1),
+    "jobs": _option(
+        int | None, "--jobs -j", "N", "Run this many jobs at once, or this many blocks of a lone job.", min=1
+    ),
     "scheduler": _option(
         _Text, "--scheduler", "ADDRESS", "Run the jobs, or the blocks of a lone job, on this Dask cluster."
     ),

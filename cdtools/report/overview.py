@@ -14,7 +14,7 @@ from cdtools.report.gallery import overview_step
 from cdtools.report.pictures import coloured
 from cdtools.survey import vectors
 
-_SIDE, _LEAST_WIDTH, _KEY_HEIGHT = 1200, 1000, 44
+_SIDES, _LEAST_WIDTH, _KEY_HEIGHT = (720, 1200), 1000, 44
 _PAPER, _INK = (255, 255, 255), (40, 40, 40)
 _FRACTION_BITS = 4
 _FONT = (cv2.FONT_HERSHEY_SIMPLEX, 0.55)
@@ -25,7 +25,7 @@ def write(path: Path, content: Content) -> None:
     north_up = Affine.scale(1, -1) @ grid.to_metres
     corners = np.array(grid.corners(north_up))
     extent_m = np.ptp(corners, axis=0)
-    pixel_m = extent_m.max() / _SIDE
+    pixel_m = extent_m.max() / np.clip(max(grid.shape), *_SIDES)
     width, height = np.maximum(np.round(extent_m / pixel_m), (_LEAST_WIDTH, 1)).astype(int).tolist()
     middle = Affine.translation(width / 2, height / 2) @ Affine.scale(1 / pixel_m)
     to_pixels = middle @ Affine.translation(*-corners.mean(axis=0)) @ north_up

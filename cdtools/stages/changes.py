@@ -15,7 +15,7 @@ from cdtools.errors import InputError
 from cdtools.kinds import Kind
 from cdtools.settings import CELL_SIZE_M, MIN_AREA_M2
 from cdtools.stages import heights
-from cdtools.stages.outlines import outline
+from cdtools.stages.outlines import outlines
 from cdtools.stages.regions import Region
 from cdtools.survey import vectors
 from cdtools.survey.grid import Grid
@@ -136,9 +136,9 @@ def recorded_confidences(tags: Mapping[str, str]) -> dict[str, float]:
 def describe(findings: Sequence[Finding], grid: Grid, min_area_m2: float) -> list[Change]:
     changes = []
     area_of_a_unit = grid.cell_area_m2 / abs(grid.file_transform.determinant)
-    for number, finding in enumerate(findings, 1):
-        polygon = outline(finding.region, grid, min_area_m2)
-        area_m2 = polygon.area * area_of_a_unit
+    polygons = outlines([finding.region for finding in findings], grid, min_area_m2)
+    areas_m2 = (shapely.area(polygons) * area_of_a_unit).tolist()
+    for number, (finding, polygon, area_m2) in enumerate(zip(findings, polygons, areas_m2, strict=True), 1):
         before, after = heights.building_heights(finding.region, finding.kind)
         rise = after - before if before == before else finding.region.mean("estimated rise", "estimates")
         measures = ((before, 2), (after, 2), (rise, 2), (rise * area_m2, 1), (finding.confidence, 3))

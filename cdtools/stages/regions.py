@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import cv2
 import numpy as np
@@ -25,7 +24,6 @@ class Patch:
     sums: dict[str, float]  # always with "cells"
     first_cell: tuple[int, int]
     edge_cells: list[tuple[int, int]]
-    outline: Any = None  # its polygon, if it is a whole region and that was made early
 
     @property
     def mask(self) -> np.ndarray:
@@ -33,9 +31,11 @@ class Patch:
         return np.unpackbits(np.frombuffer(self.bits, np.uint8), count=height * width).reshape(height, width)
 
 
-@dataclass(slots=True)
 class Region:
-    patches: list[Patch]
+    def __init__(self, patches: list[Patch]) -> None:
+        self.patches, self._sums = patches, patches[0].sums
+        if len(patches) > 1:
+            self._sums = {name: sum(patch.sums[name] for patch in patches) for name in self._sums}
 
     @property
     def value(self) -> int:
@@ -46,13 +46,11 @@ class Region:
         return min(patch.first_cell for patch in self.patches)
 
     def total(self, name: str) -> float:
-        if len(self.patches) == 1:
-            return self.patches[0].sums.get(name, 0.0)
-        return sum(patch.sums.get(name, 0.0) for patch in self.patches)
+        return self._sums.get(name, 0.0)
 
     def mean(self, name: str, over: str = "cells") -> float:
-        count = self.total(over)
-        return self.total(name) / count if count else np.nan
+        count = self._sums.get(over)
+        return self._sums.get(name, 0.0) / count if count else np.nan
 
 
 def find_patches(
@@ -60,38 +58,40 @@ def find_patches(
 ) -> list[Patch]:
     """The patches of each non-zero value in a block, less those that are too small and cannot grow."""
     height, width = values.shape
-    labels = np.zeros(values.shape, np.int32)
-    kept: list[tuple[int, int, list[int]]] = []
-    count = 0
-    for value in np.flatnonzero(cv2.calcHist([values], [0], None, [255], [1, 256])) + 1:
-        _, found, stats, _ = cv2.connectedComponentsWithStats(
-            (values == value).view(np.uint8), connectivity=connectivity
-        )
-        col, row, across, down, cells = stats.T
-        wanted = (cells >= min_cells) | (row == 0) | (col == 0) | (row + down == height) | (col + across == width)
-        kept += [(int(value), count + int(label), stats[label].tolist()) for label in np.flatnonzero(wanted[1:]) + 1]
-        np.add(found, count, out=labels, where=found > 0)
-        count += len(stats)
-    if not kept:
-        return []
-
-    flat = np.flatnonzero(values)
+    flat = np.flatnonzero(values != 0)
+    codes, owners = values.ravel()[flat], np.empty(len(flat), np.intp)
+    labelled: list[tuple[int, np.ndarray, int]] = []  # for each owner: its value, an array of labels, and its own
+    for value in np.flatnonzero(np.bincount(codes)).tolist():
+        count, labels = cv2.connectedComponents((values == value).view(np.uint8), connectivity=connectivity)
+        owners[codes == value] = labels.ravel()[flat[codes == value]] + (len(labelled) - 1)
+        labelled += [(value, labels, label) for label in range(1, count)]
     rows, cols = np.divmod(flat, width)
-    owners = labels.ravel()[flat]
-    sums = {name: np.bincount(owners, each, count).tolist() for name, each in measure(rows, cols).items()}
-    edges = defaultdict(list)
     on_edge = (rows == 0) | (cols == 0) | (rows == height - 1) | (cols == width - 1)
+    edges = defaultdict(list)
     for owner, at_row, at_col in zip(*(part[on_edge].tolist() for part in (owners, rows, cols)), strict=True):
         edges[owner].append((window.row_off + at_row, window.col_off + at_col))
+    sizes = np.bincount(owners)
+    kept = sizes >= min_cells
+    kept[list(edges)] = True
+    if not kept.any():
+        return []
+
+    owners, rows, cols = (part[kept[owners]] for part in (owners, rows, cols))
+    sums = {name: np.bincount(owners, each).tolist() for name, each in measure(rows, cols).items()}
+    sums["cells"] = sizes.tolist()
+    corners = np.full((4, len(sizes)), max(height, width))
+    for corner, places in zip(corners, (rows, cols, -rows, -cols), strict=True):
+        np.minimum.at(corner, owners, places)
+    corners[2:] = 1 - corners[2:]
     patches = []
-    for code, label, (left, top, wide, high, area) in kept:
-        mask = labels[top : top + high, left : left + wide] == label
-        box = (window.row_off + top, window.col_off + left, high, wide)
-        totals = {name: column[label] for name, column in sums.items()} | {"cells": area}
+    for owner, (top, left, bottom, right) in zip(kept.nonzero()[0].tolist(), corners.T[kept].tolist(), strict=True):
+        value, labels, label = labelled[owner]
+        mask = labels[top:bottom, left:right] == label
+        row, col = window.row_off + top, window.col_off + left
+        totals = {name: column[owner] for name, column in sums.items()}
+        first_cell = row, col + int(mask[0].argmax())
         patches.append(
-            Patch(
-                code, box, np.packbits(mask).tobytes(), totals, (box[0], box[1] + int(mask[0].argmax())), edges[label]
-            )
+            Patch(value, (row, col, *mask.shape), np.packbits(mask).tobytes(), totals, first_cell, edges[owner])
         )
     return patches
 

@@ -8,7 +8,7 @@ import numpy as np
 from cdtools.core.config import DSMS
 from cdtools.kinds import CHANGED, is_change
 from cdtools.settings import MIN_AREA_M2, PathArg, Reading, Writing
-from cdtools.stages import changes, heights, outlines, regions
+from cdtools.stages import changes, heights, regions
 from cdtools.stages import sample as samples
 from cdtools.stages.changes import Change, Finding
 from cdtools.stages.inputs import open_classes, pair_behind
@@ -81,8 +81,7 @@ def _findings(classes: Classes, pair: Pair | None, grid: Grid, min_area_m2: floa
             )
             return chance | (heights.measure(sample, marked, block, rows, cols) if sample else {})
 
-        patches = regions.find_patches(np.ascontiguousarray(block.crop(values)), block.window, measure, min_cells)
-        return outlines.with_outlines(patches, grid, min_area_m2)
+        return regions.find_patches(np.ascontiguousarray(block.crop(values)), block.window, measure, min_cells)
 
     blocks = run_blocks(grid, work, "vectorize", heights.margin_cells(grid) if pair else 0)
     recorded = changes.recorded_confidences(classes.sources[0].tags)

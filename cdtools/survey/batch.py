@@ -1,19 +1,23 @@
 """The batch runner: many jobs, one after another or side by side."""
 
 import threading
+import time
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, closing, suppress
 from dataclasses import dataclass
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
-from cdtools.survey.execution import Workers, current
+from cdtools.survey.execution import Workers, current, thread_count
 
 T = TypeVar("T")
 Item = TypeVar("Item")
+Ended = Generator[tuple[Item, Callable[[], T]], None, None]
 
+# A small job has too few blocks to fill the cores. One that is quicker still had nothing to do.
+_SMALL_JOB_S, _SMALL_JOBS_IN_A_ROW, _MOST_UNASKED_PROCESSES = (0.05, 1.5), 8, 4
 _LONE_AFTER_S = 1.0  # in a pipe, the end of the input follows its last line as soon as the writer has exited
 
 
@@ -28,14 +32,46 @@ class _Done:
     future: Future
 
 
-def run_batch(items: Iterable[Item], work: Callable[[Item], T]) -> Generator[tuple[Item, Callable[[], T]], None, None]:
+def run_batch(items: Iterable[Item], work: Callable[[Item], T]) -> Ended[Item, T]:
     """Yield each item as its job ends, with a function that gives the job's result or raises its error.
 
     `items` may be slow to arrive. They and `work` must be picklable. Closing the generator stops the jobs.
     """
-    if current().jobs == 1 and not current().scheduler:
-        yield from ((item, partial(work, item)) for item in items)
+    if current().scheduler or (current().jobs or 1) > 1:
+        yield from _side_by_side(items, work, _workers)
         return
+    items, quick = iter(items), 0
+    count = 1 if current().jobs or current().threads else min(thread_count(), _MOST_UNASKED_PROCESSES)
+    for item in items:
+        started = time.monotonic()
+        yield item, partial(work, item)
+        quick = quick + 1 if _SMALL_JOB_S[0] < time.monotonic() - started < _SMALL_JOB_S[1] else 0
+        if quick == _SMALL_JOBS_IN_A_ROW and count > 1:
+            yield from _in_order(items, work, count)
+
+
+def _in_order(items: Iterable[Item], work: Callable[[Item], T], count: int) -> Ended[Item, T]:
+    """Side by side, yet in the order given, as a script that asked for nothing expects."""
+    from cdtools.survey import processes
+
+    waiting, turn = {}, 0
+    # Each keeps two threads, in case a large job follows the small ones.
+    pool = partial(processes.workers, count=count, least_threads=2)
+    with closing(_side_by_side(enumerate(items), partial(_numbered, work), pool)) as ended:
+        for (number, item), result in ended:
+            waiting[number] = item, result
+            while turn in waiting:
+                yield waiting.pop(turn)
+                turn += 1
+
+
+def _numbered(work: Callable[[Item], T], job: tuple[int, Item]) -> T:
+    return work(job[1])
+
+
+def _side_by_side(
+    items: Iterable[Item], work: Callable[[Item], T], pool: Callable[..., AbstractContextManager[Workers]]
+) -> Ended[Item, T]:
     events: SimpleQueue = SimpleQueue()
     places = threading.Semaphore(2)
     threading.Thread(target=_feed, args=(items, events, places), daemon=True).start()
@@ -47,7 +83,7 @@ def run_batch(items: Iterable[Item], work: Callable[[Item], T]) -> Generator[tup
         # A lone job runs here, so that the block runner can share it out.
         yield from ((item, partial(work, item)) for item in early[:-1])
     else:
-        with _workers(work) as workers:
+        with pool(work) as workers:
             end, running, room = None, 0, 0
             while not end or running:
                 if (more := workers.room() - room) > 0:  # a cluster may grow
@@ -90,4 +126,4 @@ def _workers(work: Callable[[Any], Any]) -> AbstractContextManager[Workers]:
         return cluster.workers(work, address)
     from cdtools.survey import processes
 
-    return processes.workers(work, current().jobs)
+    return processes.workers(work, current().jobs or 1)

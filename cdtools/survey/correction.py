@@ -3,7 +3,7 @@
 import cmath
 import math
 from dataclasses import asdict, dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import cv2
@@ -49,7 +49,7 @@ class Correction:
             raise ValueError("a length")
         return correction
 
-    @property
+    @cached_property
     def to_local(self) -> Affine:
         """From BEFORE's CRS to metres east and north of the centre."""
         return Affine.scale(*self.unit_m) @ Affine.translation(-self.centre[0], -self.centre[1])
@@ -61,7 +61,7 @@ class Correction:
         scale = Affine.scale(2 / (east - west), 2 / (north - south))
         return scale @ Affine.translation(-(west + east) / 2, -(south + north) / 2)
 
-    @property
+    @cached_property
     def forward(self) -> Affine:
         """From where AFTER's file puts a point to where it belongs, in BEFORE's CRS."""
         move = Affine.translation(*self.shift_m[:2]) @ Affine.rotation(self.rotation_deg)

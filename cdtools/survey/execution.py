@@ -16,7 +16,7 @@ class Execution:
     threads: int | None = None
     block_cells: int = 1024
     progress: bool = False
-    jobs: int = 1
+    jobs: int | None = None
     scheduler: str | None = None
 
 
@@ -37,13 +37,13 @@ def execution(
     threads: int | None = None,
     block_cells: int = Execution.block_cells,
     progress: bool = False,
-    jobs: int = 1,
+    jobs: int | None = None,
     scheduler: str | None = None,
 ) -> Iterator[None]:
     """Set how the work inside the `with` block is run.
 
     The jobs of a batch go to `jobs` processes, or to the Dask cluster at `scheduler`. A lone job is shared out
-    by its blocks instead.
+    by its blocks instead. With neither, only a long batch of small jobs goes to processes.
     """
     token = _execution.set(Execution(threads, block_cells, progress, jobs, scheduler))
     try:
@@ -61,4 +61,4 @@ def core_count() -> int:
 
 
 def thread_count() -> int:
-    return current().threads or max(current().jobs, min(core_count(), _MAX_DEFAULT_THREADS))
+    return current().threads or max(current().jobs or 1, min(core_count(), _MAX_DEFAULT_THREADS))

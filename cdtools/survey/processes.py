@@ -55,10 +55,10 @@ class _Process:
 
 
 @contextmanager
-def workers(work: Callable[[Any], Any], count: int) -> Iterator[Workers]:
+def workers(work: Callable[[Any], Any], count: int, least_threads: int = 1) -> Iterator[Workers]:
     from cdtools.survey import errands  # not at the top: a worker must watch its lifeline before it loads GDAL
 
-    packed = errands.pack(work, threads=max(1, (current().threads or core_count()) // count))
+    packed = errands.pack(work, threads=max(least_threads, (current().threads or core_count()) // count))
     lifeline, held_end = os.pipe()
     started: list[_Process] = []
     own = threading.local()
