@@ -17,6 +17,7 @@ from cdtools.training.splits import Part
 
 _RANGE_BATCHES = 12
 _LOGIT_STEPS = (-2, -1, 0, 1, 2, 3)
+_GENEROUS_STEP, _PLENTY_OF_CHANGES = -0.85, 6 * confidence.LEAST_REGIONS
 _LEAST_F1_GAINED, _MOST_F1_LOST = 0.01, 0.003
 _JUDGED_CELLS, _JUDGED_CELLS_IN_TILES = 25_000_000, 1_000_000
 
@@ -25,8 +26,10 @@ def finished(checkpoint: Checkpoint, held_out: Batches, parts: list[Part]) -> Ch
     checkpoint = tracing.with_graphs(checkpoint)
     if checkpoint.config.arch == "height-from-image":
         return checkpoint
-    if checkpoint.config.is_local:
-        checkpoint = _rebalanced(checkpoint, held_out)
+    if checkpoint.config.is_local and (step := _logit_step(checkpoint, held_out)):
+        log.info("logits are lowered by %g", step)
+        weights = checkpoint.weights | {CHANGE_BIAS: _lowered(checkpoint, step)}
+        checkpoint = tracing.with_graphs(replace(checkpoint, weights=weights))
     ranges = graphs.measured_ranges(checkpoint, (inputs for inputs, _ in islice(held_out.fixed(), _RANGE_BATCHES)))
     checkpoint = replace(checkpoint, blobs=checkpoint.blobs | {graphs.RANGES: ranges})
     if checkpoint.config.is_local:  # the others' depthwise and attention layers are slower in INT8
@@ -34,17 +37,17 @@ def finished(checkpoint: Checkpoint, held_out: Batches, parts: list[Part]) -> Ch
     return checkpoint if checkpoint.config.depth == RASTER else _calibrated(checkpoint, parts)
 
 
-def _rebalanced(checkpoint: Checkpoint, held_out: Batches) -> Checkpoint:
+def _logit_step(checkpoint: Checkpoint, held_out: Batches) -> float:
     """Change is commoner in training windows than on the ground. Move the logits if that plainly raises F1."""
+    # A rise has sharp edges, so a low cut only makes it whole. A fitted confidence then drops the false ones.
+    if checkpoint.config.has_heights and held_out.windows.anchors >= _PLENTY_OF_CHANGES:
+        return _GENEROUS_STEP
     run = runtime.runner(checkpoint, "cpu")
     batches = ((run(inputs)["change"], targets) for inputs, targets in held_out.fixed())
     scores = _f1s([counted({"change": logits - step}, targets) for step in _LOGIT_STEPS] for logits, targets in batches)
     if max(scores) - scores[_LOGIT_STEPS.index(0)] < _LEAST_F1_GAINED:
-        return checkpoint
-    step = _LOGIT_STEPS[int(np.argmax(scores))] / 2  # half, since a few held-out pairs are easily fitted too well
-    log.info("logits are lowered by %g", step)
-    bias = _lowered(checkpoint, step)
-    return tracing.with_graphs(replace(checkpoint, weights=checkpoint.weights | {CHANGE_BIAS: bias}))
+        return 0
+    return _LOGIT_STEPS[int(np.argmax(scores))] / 2  # half, since a few held-out pairs are easily fitted too well
 
 
 def _lowered(checkpoint: Checkpoint, step: float) -> np.ndarray:

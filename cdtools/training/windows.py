@@ -42,10 +42,11 @@ class Windows:
         self.cells = int(sizes.sum())
         self.codes = set().union(*(area.codes for area in self._areas))
         self._by_size, self._by_change = (np.cumsum(sizes), np.cumsum([len(area.anchors) for area in self._areas]))
+        self.anchors = int(self._by_change[-1])
 
     def random(self, rng: np.random.Generator, side: int, margin: int) -> Sample:
         """A window of `side` cells, read with a margin around it."""
-        on_change = self._by_change[-1] and rng.random() < _ON_CHANGE
+        on_change = self.anchors and rng.random() < _ON_CHANGE
         totals = self._by_change if on_change else self._by_size
         area = self._areas[np.searchsorted(totals, rng.integers(totals[-1]), side="right")]
         last = np.maximum(np.array(area.grid.shape) - side, 0)
