@@ -7,7 +7,7 @@ demo: .venv/.runtime
 	$(BIN)/cdtools demo -o demo
 
 test: .venv/.everything
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 soak: .venv/.everything
 	$(BIN)/pytest --soak tests/test_interruptions.py tests/test_damage.py tests/test_offline.py tests/test_properties.py

@@ -20,6 +20,11 @@ def pytest_addoption(parser):
     parser.addoption("--soak", action="store_true", help="Run every kill and damaged input, and not a sample.")
 
 
+def pytest_collection_modifyitems(items):
+    """Training takes longest, so it starts first and the other process does the rest meanwhile."""
+    items.sort(key=lambda item: item.path.name != "test_training.py")
+
+
 @pytest.fixture
 def sample(request):
     """How many of a long run's cases to try: a few, or with --soak all `of` them."""

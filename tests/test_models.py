@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from pytest import approx
 from scenes import EXPECTED, Town, street
 
 import cdtools
-from cdtools.core import checkpoint
+from cdtools.core import checkpoint, features
 
 
 def detected(folder, before, after, image=False, **options):
@@ -48,3 +50,13 @@ def test_fused_goes_by_the_heights_where_the_images_show_nothing(tmp_path):
 @pytest.mark.parametrize("name", checkpoint.shipped())
 def test_a_card_gives_data_terms_scores_and_failures(name):
     assert {"data", "credits", "terms", "scores", "known_failures"} <= cdtools.info(name)["card"].keys()
+
+
+@given(st.integers(0, 2**32 - 1), st.floats(0.35, 1), st.floats(0, 1))
+def test_dusk_and_haze_hardly_change_what_fused_is_shown(seed, contrast, veil):
+    config = checkpoint.read("fused").config
+    rng, flat = np.random.default_rng(seed), np.zeros((80, 80), np.float32)
+    image = rng.random((4, 80, 80), np.float32)
+    sample = {"before_dsm": flat, "after_dsm": flat, "before_image": image}
+    shown = features.prepare(config, sample | {"after_image": contrast * image + veil * (1 - contrast)})
+    assert np.abs(shown["after_image"] - shown["before_image"]).max() < 0.03

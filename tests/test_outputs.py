@@ -13,7 +13,7 @@ from pytest import approx
 from scenes import CRS, TRANSFORM, cloud, load, save, street
 
 import cdtools
-from cdtools import InputError, OutputError, UsageError, Writing
+from cdtools import InputError, OutputError, UsageError, Writing, messages
 from cdtools.stages.changes import FIELDS
 from cdtools.survey import lineage, seal
 from cdtools.survey.discovery import open_survey
@@ -208,3 +208,16 @@ def test_results_written_into_a_survey_do_not_become_its_layers(tmp_path):
     ]
     cdtools.detect(*surveys, surveys[1], model="rules", extras=cdtools.Extras(height=True))
     assert list(open_survey(surveys[1]).layers) == ["dsm"]
+
+
+def test_a_key_in_a_url_stays_out_of_warnings():
+    with messages.collected_warnings() as kept:
+        messages.warn("/vsicurl/https://tiles.example/dsm.tif?key=secret has no CRS.")
+    assert kept == ["/vsicurl/https://tiles.example/dsm.tif has no CRS."]
+
+
+def test_a_cog_carries_the_confidences_to_vectorize(tmp_path, surveys):
+    result = cdtools.detect(*surveys, tmp_path / "out", writing=cdtools.Writing(cog=True))
+    cdtools.vectorize(result.path, tmp_path / "again")
+    again = cdtools.Result(tmp_path / "again" / "change.tif").changes
+    assert [each.confidence for each in again] == [each.confidence for each in result.changes] != []

@@ -233,3 +233,8 @@ def test_what_is_no_result_is_refused(tmp_path, surveys):
     with pytest.raises(UsageError, match=r"\.html"):
         cdtools.write_report(tmp_path / "dz.tif", tmp_path / "out.png")
     assert not (tmp_path / "out").exists()
+
+
+def test_an_empty_geojson_has_a_report(tmp_path, surveys):
+    nothing = cdtools.vectorize(cdtools.predict(surveys[0], surveys[0], tmp_path / "out"), tmp_path / "none.geojson")
+    assert "No changes" in cdtools.write_report(nothing, tmp_path / "none.html").read_text()

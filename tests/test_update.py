@@ -312,3 +312,19 @@ def test_a_lost_record_costs_no_work_and_a_newer_one_is_refused(tmp_path, north)
     ledger.write_text(json.dumps({"format": 2}))
     with pytest.raises(cdtools.InputError, match="Upgrade cdtools"):
         update()
+
+
+def test_a_dated_folder_inside_a_survey_does_not_make_it_a_site(north):
+    (north / "2024" / "raw_2024-03-01").mkdir()
+    assert update(north) == ["2023_2024", "2024_2025"]
+
+
+def test_the_history_keeps_a_cleared_survey_though_the_record_is_lost(tmp_path, north):
+    update()
+    whole = history("first_seen", "area_m2")
+    shutil.rmtree(north / "2023")
+    for record in (tmp_path / "results" / "north").glob(".*"):
+        shutil.rmtree(record) if record.is_dir() else record.unlink()
+    (tmp_path / "results" / "north" / "history.gpkg").unlink()
+    update()
+    assert history("first_seen", "area_m2") == whole and len(whole) == 2

@@ -61,7 +61,7 @@ def judged_regions(
     """For each region that a model finds in some areas of labelled scenes: its evidence, and whether it is right."""
     rows = []
     for scene, area in areas:
-        judge = Judge(scene.pair, Network(Path(), scene.pair, Prediction(device="cpu"), checkpoint), MIN_AREA_M2)
+        judge = Judge(scene.pair, Network(checkpoint, "in training", scene.pair, Prediction(device="cpu")), MIN_AREA_M2)
         blocks = [each for each in split(judge.grid, judge.margin_cells, judge.block_scale) if area.overlap(each.grid)]
         for block in blocks:
             if most_cells <= 0:

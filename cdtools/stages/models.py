@@ -7,7 +7,7 @@ from typing import Protocol
 
 import numpy as np
 
-from cdtools.core import checkpoint, devices
+from cdtools.core import devices
 from cdtools.core.config import DSMS, IMAGES
 from cdtools.core.features import Sample
 from cdtools.core.tiling import Box
@@ -90,12 +90,12 @@ def choose(pair: Pair, prediction: Prediction) -> Model:
             candidates.say_what_is_masked({name: layer for name, layer in there.items() if isinstance(layer, Ortho)})
         return Rules(tuple(there), coarse_m)
     if prediction.model:
-        return Network(checkpoint.locate(prediction.model), pair, prediction)
+        return Network.of(prediction.model, pair, prediction)
     images = [there[name] for name in IMAGES] if set(IMAGES) <= there.keys() else []
     if set(DSMS) <= there.keys():
-        return Network(checkpoint.locate("fused" if images and not too_coarse(images) else "height"), pair, prediction)
+        return Network.of("fused" if images and not too_coarse(images) else "height", pair, prediction)
     if images:
-        return Network(checkpoint.locate("optical"), pair, prediction)
+        return Network.of("optical", pair, prediction)
     heights, image = (pair.before, pair.after) if pair.before.dsm else (pair.after, pair.before)
     remedy = ", or a DPG-CD checkpoint with --model" if pair.before.dsm else ""
     raise InputError(

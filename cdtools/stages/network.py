@@ -4,6 +4,7 @@ import math
 import os
 from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Self
 
 import cv2
 import numpy as np
@@ -14,7 +15,7 @@ from cdtools.core.config import DSMS, IMAGES
 from cdtools.core.features import Sample
 from cdtools.core.tiling import Box, Inference
 from cdtools.errors import InputError, UsageError
-from cdtools.settings import Prediction, Thresholds
+from cdtools.settings import PathArg, Prediction, Thresholds
 from cdtools.stages import vegetation
 from cdtools.stages.sample import layers_of
 from cdtools.survey.classes import laid_over
@@ -29,14 +30,13 @@ _AROUND_CANDIDATES_CELLS = 8
 
 
 class Network:
-    def __init__(self, path: Path, pair: Pair, prediction: Prediction, unsaved: Checkpoint | None = None) -> None:
-        self._checkpoint = unsaved or _loaded(path, path.stat().st_mtime_ns)
-        self._config = config = self._checkpoint.config
+    def __init__(self, saved: Checkpoint, name: str, pair: Pair, prediction: Prediction) -> None:
+        self._checkpoint, self.name = saved, name
+        self._config = config = saved.config
         self._prediction, scene = prediction, pair.grid if pair.aoi else pair.before.main.grid
         self._cells = math.prod(scene.shape) * scene.cell_area_m2 / config.cell_m**2
-        self.name = path.stem
         if config.arch == "height-from-image":
-            raise InputError(f"{path} estimates heights and finds no changes. Give it to a DPG-CD model with --depth.")
+            raise InputError(f"{name} estimates heights and finds no changes. Give it to a DPG-CD model with --depth.")
         there = layers_of(pair)
         if missing := [name for name in config.layers if name not in there]:
             date, layer = missing[0].split("_")
@@ -65,7 +65,15 @@ class Network:
             raise InputError(f"The model {self.name} was trained on depth rasters. Give AFTER's with --depth.")
         self._depth_raster = Layer((given,)) if given and given.lower().endswith(RASTER_SUFFIXES) else None
         self._after = pair.after.ortho
-        self.files = [path, *([Path(given)] if given and os.path.isfile(given) else [])]
+        self.files = [Path(given)] if given and os.path.isfile(given) else []
+
+    @classmethod
+    def of(cls, model: PathArg, pair: Pair, prediction: Prediction) -> Self:
+        """From a shipped name or a checkpoint's file."""
+        path = checkpoint.locate(model)
+        network = cls(_loaded(path, path.stat().st_mtime_ns), path.stem, pair, prediction)
+        network.files.insert(0, path)
+        return network
 
     def judge(self, sample: Sample, grid: Grid, wanted: np.ndarray, scene: Box) -> Sample:
         config = self._config
