@@ -237,4 +237,4 @@ def test_what_is_no_result_is_refused(tmp_path, surveys):
 
 def test_an_empty_geojson_has_a_report(tmp_path, surveys):
     nothing = cdtools.vectorize(cdtools.predict(surveys[0], surveys[0], tmp_path / "out"), tmp_path / "none.geojson")
-    assert "No changes" in cdtools.write_report(nothing, tmp_path / "none.html").read_text()
+    assert "No building changes found" in cdtools.write_report(nothing, tmp_path / "none.html").read_text()

@@ -76,7 +76,7 @@ def _sides(rings: Rings, tolerance_m: float) -> tuple[np.ndarray, np.ndarray]:
     each = np.split(exact.points[:, None].view(np.float32), rings.starts[1:])
     rough = Rings.of([cv2.approxPolyDP(ring, tolerance_m, True).view(np.complex64).ravel() for ring in each])
     keys = (some.points.view(np.int64) + some.owners * _MIXER for some in (exact, rough))
-    first = np.sort(np.intersect1d(*keys, return_indices=True)[1])  # type: ignore[call-overload]
+    first = np.sort(np.intersect1d(*keys, return_indices=True)[1])
     owners = rings.owners[first]
     last = first[_following(owners)]
     long = np.abs(rings.local[last] - rings.local[first]) > 2.5 * tolerance_m

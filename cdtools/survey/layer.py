@@ -181,5 +181,7 @@ class Ortho(Layer):
             codes = np.nan_to_num(source.read(window)[0], nan=-1).astype(np.intp)
             return np.ascontiguousarray(table.T[:, np.minimum(codes, len(table) - 1)])
         values = source.read(window, tuple(self._bands.colours.values()), self._bands.alpha)
+        if source.collar is not None:
+            np.copyto(values, np.nan, where=(values[:3] == source.collar).all(axis=0))
         values /= self.white
         return values

@@ -27,7 +27,7 @@ RASTER_SUFFIXES = (
 MAX_CELLS = 10**11
 MAX_BANDS = 64
 FINEST_CELL_M, COARSEST_CELL_M = 0.001, 1000.0
-_SAMPLE_CELLS, _KEPT_CELLS = 256, 8000
+_SAMPLE_CELLS, _KEPT_CELLS, _CORNER_CELLS = 256, 8000, 4
 # No surveyed height, height change or reflectance lies outside these, in feet or metres; the usual
 # untagged fill values (-9999, -32767, -32768, 3.4e38) all do.
 _LOWEST, _HIGHEST = -9000.0, 1e8
@@ -103,6 +103,21 @@ class Source:
         cells = np.concatenate([patch.reshape(self.count, -1)[:, ::7] for patch in self.patches()], axis=1)
         cells = cells[:, ~np.isnan(cells).any(axis=0)]
         return cells[:, :: 1 + cells.shape[1] // _KEPT_CELLS].copy()
+
+    @cached_property
+    def collar(self) -> int | None:
+        """Pure black or white, if an image was padded with it. One white corner may be a roof in the sun."""
+        width, height = (min(side, _CORNER_CELLS) for side in (self.grid.width, self.grid.height))
+        visible = (1, 2, 3) if self.count >= 3 else (1,)
+        corners = [
+            self.read(Window(col, row, width, height), visible)
+            for row in (0, self.grid.height - height)
+            for col in (0, self.grid.width - width)
+        ]
+        fills = {0: 1} | ({int(np.iinfo(self.dtype).max): 2} if self.dtype.kind == "u" else {})
+        return next(
+            (fill for fill, least in fills.items() if np.equal(corners, fill).all((1, 2, 3)).sum() >= least), None
+        )
 
     def _values(self, window: Window, bands: tuple[int, ...], alpha: int | None) -> np.ndarray:
         # One handle for all threads, so that they share GDAL's cache and each tile is decoded once.
