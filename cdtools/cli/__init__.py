@@ -1,5 +1,6 @@
 """The command line. A command parses, calls one library function and prints."""
 
+import gc
 import os
 import signal
 import sys
@@ -77,7 +78,10 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # unwind, so that nothing partial is left
+    gc.set_threshold(50_000)  # imports make many objects and no garbage
     try:
         application(*sys.argv[1:2])(prog_name="cdtools")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
+    finally:
+        gc.freeze()  # or Python would spend a fifth of a second on its way out, collecting the libraries

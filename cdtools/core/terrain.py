@@ -3,29 +3,43 @@
 import cv2
 import numpy as np
 
-_POOL = 4
+POOL = 4
 _NOTHING = np.float32(1e9)
 
 
 def local_ground(surface: np.ndarray, window_cells: float, smooth: bool = False) -> np.ndarray:
-    """A morphological opening at a quarter of the resolution: slopes stay, and narrower things go.
-
-    A roof wider than the window is taken for ground, walls and all. A `smooth` ground has no walls, so
-    heights above it still show them. NaN only where nothing is known for a whole window around.
-    """
+    """`coarse_ground` on the surface's own cells. A `smooth` ground has no walls, so heights above it show them."""
+    ground = coarse_ground(surface, window_cells)
+    if smooth:
+        taps = np.ones(_side(window_cells) // 2 | 1, np.float32)
+        ground = cv2.sepFilter2D(ground, -1, taps / len(taps), taps / len(taps))
     height, width = surface.shape
-    padded = cv2.copyMakeBorder(surface, 0, -height % _POOL, 0, -width % _POOL, cv2.BORDER_REPLICATE)
-    cv2.patchNaNs(padded, float(_NOTHING))
-    lowest = cv2.erode(padded, np.ones((_POOL, _POOL), np.uint8), anchor=(0, 0))[::_POOL, ::_POOL]
-    square = np.ones((int(window_cells / _POOL) | 1,) * 2, np.uint8)
-    eroded = cv2.erode(lowest, square)
+    return cv2.resize(ground, None, fx=POOL, fy=POOL, interpolation=cv2.INTER_LINEAR)[:height, :width]
+
+
+def coarse_ground(surface: np.ndarray, window_cells: float) -> np.ndarray:
+    """A morphological opening on squares of POOL cells: slopes stay, and narrower things go.
+
+    A roof wider than the window is taken for ground. NaN only where nothing is known for a whole window around.
+    """
+    lowest = np.ascontiguousarray(_pooled_rows(_pooled_rows(surface).T).T)
+    square = np.ones((_side(window_cells),) * 2, np.uint8)
+    eroded = cv2.erode(cv2.patchNaNs(lowest, float(_NOTHING)), square)
     eroded[eroded == _NOTHING] = -_NOTHING
     ground = cv2.dilate(eroded, square)
     ground[ground == -_NOTHING] = np.nan
-    if smooth:
-        taps = np.ones(len(square) // 2 | 1, np.float32)
-        ground = cv2.sepFilter2D(ground, -1, taps / len(taps), taps / len(taps))
-    return cv2.resize(ground, padded.shape[::-1], interpolation=cv2.INTER_LINEAR)[:height, :width]
+    return ground
+
+
+def _side(window_cells: float) -> int:
+    return int(window_cells / POOL) | 1
+
+
+def _pooled_rows(values: np.ndarray) -> np.ndarray:
+    lowest = values[::POOL].copy("K")
+    for rows in (values[first::POOL] for first in range(1, POOL)):
+        np.fmin(lowest[: len(rows)], rows, out=lowest[: len(rows)])
+    return lowest
 
 
 def filled(values: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from cdtools.core.features import Sample
-from cdtools.core.terrain import local_ground
+from cdtools.core.terrain import POOL, coarse_ground
 from cdtools.kinds import Kind
 from cdtools.stages.regions import Region
 from cdtools.survey.blocks import Block
@@ -20,7 +20,7 @@ _SMOOTH_M = 0.25
 
 def margin_cells(grid: Grid) -> int:
     """A multiple of the ground filter's step, so that every block sees the same ground."""
-    return 4 * math.ceil(grid.cells(GROUND_WINDOW_M) / 4)
+    return POOL * math.ceil(grid.cells(GROUND_WINDOW_M) / POOL)
 
 
 def measure(
@@ -29,9 +29,10 @@ def measure(
     """Values to sum over regions. `sample` and the mask `marked` include the block's margin."""
     before, after = sample["before_dsm"], sample["after_dsm"]
     width = before.shape[1]
-    cells = (rows + block.margin) * width + cols + block.margin
+    rows, cols = rows + block.margin, cols + block.margin
+    cells = rows * width + cols
     lower = np.fmin(before, after)
-    ground = local_ground(lower, block.grid.cells(GROUND_WINDOW_M)).ravel()[cells]
+    ground = coarse_ground(lower, block.grid.cells(GROUND_WINDOW_M))[rows // POOL, cols // POOL]
     reach = np.ones((2 * block.grid.cells(_WALL_REACH_M) + 1,) * 2, np.uint8)
     foot = cv2.erode(cv2.patchNaNs(lower, 1e9), reach).ravel()[cells]
     # Edge cells are part wall and part roof, so heights come from the cells inside them.

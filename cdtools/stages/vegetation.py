@@ -9,7 +9,7 @@ _VISIBLE_PER_NDVI = 0.2
 
 
 def is_vegetation(image: np.ndarray, ndvi: float) -> np.ndarray:
-    """By NDVI where the image (4, H, W) has NIR, else by the green leaf index of Louhaichi et al. (2001)."""
+    """By NDVI where the image (4, ...) has NIR, else by the green leaf index of Louhaichi et al. (2001)."""
     red, green, blue, nir = image
     by_nir = nir - red > ndvi * (nir + red)
     if not np.isnan(nir).any():
