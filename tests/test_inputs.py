@@ -433,14 +433,15 @@ def test_a_survey_that_grows_while_it_is_read_gives_no_result(tmp_path, surveys,
     assert_street(tmp_path, *surveys)
 
 
-@pytest.mark.parametrize("fill", [0, 255])
+@pytest.mark.parametrize("fill", [0, 255, 65535])
 def test_an_untagged_collar_is_unknown_and_no_demolition(tmp_path, fill):
-    image = street()[0].image
+    image = street()[0].image if fill < 256 else street()[0].image * np.uint16(12)
     padded = image.copy()
     padded[:, :, :90] = fill
     result = cdtools.detect(save(tmp_path / "a.tif", image), save(tmp_path / "b.tif", padded), tmp_path, register=False)
     codes = load(result.path)
     assert not result.changes and (codes[:, :88] == 255).all() and not codes[:, 92:].any()
+    assert any("padded" in warning for warning in result.summary["warnings"])
 
 
 def test_a_white_roof_in_one_corner_is_no_collar(tmp_path, lawn):

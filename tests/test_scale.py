@@ -138,10 +138,10 @@ def test_a_process_that_dies_fails_only_its_own_job():
 def test_a_long_batch_of_small_jobs_goes_to_processes_and_keeps_its_order(monkeypatch):
     monkeypatch.setattr(batch, "_SMALL_JOB_S", (-1, float("inf")))
     monkeypatch.setattr(batch, "thread_count", lambda: 2)
-    lines = [f"sleep {0.5 * (number == 8)}; echo {number} $PPID" for number in range(14)]
+    lines = [f"sleep {0.5 * (number == 8)}; echo {number} $PPID" for number in range(22)]
     said = [result().split() for _, result in run_batch(lines, subprocess.getoutput)]
-    assert [int(number) for number, _ in said] == list(range(14))
-    assert [int(parent) == os.getpid() for _, parent in said] == [True] * 8 + [False] * 6
+    assert [int(number) for number, _ in said] == list(range(22))
+    assert [int(parent) == os.getpid() for _, parent in said] == [True] * 8 + [False] * 14
     with cdtools.execution(jobs=1):
         assert {result() for _, result in run_batch(["echo $PPID"] * 12, subprocess.getoutput)} == {str(os.getpid())}
 

@@ -124,6 +124,20 @@ def test_any_region_has_a_valid_outline_of_about_its_area(seed, side):
         assert polygon.area == approx(region.total("cells") / 4, rel=0.25, abs=0.5)
 
 
+@given(seeds, st.integers(8, 40))
+def test_outlines_do_not_depend_on_where_blocks_are_cut(seed, side):
+    grid = Grid(None, TRANSFORM, 56, 48)
+    cut, whole = (outlines(regions_of(blobs(seed), each), grid, 0) for each in (side, 56))
+    assert cut == whole
+
+
+def test_a_region_too_wide_to_trace_at_once_is_still_one_polygon():
+    mask = np.zeros((2200, 2200), np.uint8)
+    mask[10:30, 10:2190] = mask[10:2190, 10:30] = 1
+    [polygon] = outlines(regions_of(mask, 1024), Grid(None, TRANSFORM, 2200, 2200), 10)
+    assert polygon.area == approx(mask.sum() / 4, rel=0.01) and len(polygon.exterior.coords) == 7
+
+
 @given(st.floats(0, 90), st.floats(9, 30), st.floats(7, 16), st.booleans())
 def test_a_turned_building_gets_its_own_corners_back(degrees, length, width, winged):
     plan = shapely.box(0, 0, length, width)

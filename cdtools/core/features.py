@@ -97,7 +97,7 @@ def _image(config: Config, image: np.ndarray, roofs: np.ndarray | None) -> np.nd
         planes, total = [(image[:3] - mean) / spread], 4 * spread
     else:
         planes, total = [(np.minimum(image[:3], 1) - _MEAN) / _SPREAD], np.maximum(image[3:] + image[:1], 1e-3)
-    if config.nir:  # as NDVI, which is 0 where the survey has no NIR
+    if config.nir:  # as NDVI, or in even light the same difference; 0 where the survey has no NIR
         planes.append(2 * (image[3:] - image[:1]) / total)
     if config.roofs and roofs is not None:
         planes.append(roofs[None])

@@ -1,6 +1,8 @@
 """From regions' cells to valid polygons."""
 
+import math
 from collections.abc import Sequence
+from operator import add
 
 import cv2
 import numpy as np
@@ -16,6 +18,7 @@ from cdtools.survey.grid import Grid
 _TOLERANCE_CELLS = 1.3
 _AREA_DRIFT = 0.08
 _REGIONS_AT_ONCE = 1000
+_LARGEST_TRACED_CELLS = 2048**2  # a wider region is traced block by block, to bound the memory
 
 
 def outlines(regions: Sequence[Region], grid: Grid, smallest_hole_m2: float) -> list[shapely.Polygon]:
@@ -46,19 +49,25 @@ def _outlined(regions: Sequence[Region], grid: Grid, smallest_hole_m2: float) ->
 
 def _rings(region: Region) -> list[np.ndarray]:
     """The shell and then the holes."""
-    traced = list(map(_traced, region.patches))
-    if len(traced) == 1:
-        return traced[0]
-    parts = [_polygons(Rings.of(rings), np.zeros(len(rings), int))[0] for rings in traced]
+    if traced := _traced(region.patches, _LARGEST_TRACED_CELLS):
+        return traced
+    each = (_traced([patch]) for patch in region.patches)
+    parts = [_polygons(Rings.of(rings), np.zeros(len(rings), int))[0] for rings in each]
     whole = _largest(shapely.union_all(shapely.make_valid(parts)))
     return [shapely.get_coordinates(ring)[:-1] @ [1, 1j] for ring in shapely.get_rings(whole)]
 
 
-def _traced(patch: Patch) -> list[np.ndarray]:
+def _traced(patches: list[Patch], most_cells: float = math.inf) -> list[np.ndarray]:
     """Along the edges of the cells, by tracing a lattice of half cells on which their corners are points."""
-    row, col, height, width = patch.box
+    rows, cols, heights, widths = zip(*(patch.box for patch in patches), strict=True)
+    row, col = min(rows), min(cols)
+    height, width = max(map(add, rows, heights)) - row, max(map(add, cols, widths)) - col
+    if height * width > most_cells:
+        return []
     lattice = np.zeros((2 * height + 1, 2 * width + 1), np.uint8)
-    lattice[1::2, 1::2] = patch.mask
+    for patch in patches:
+        top, left, down, across = patch.box
+        lattice[2 * (top - row) + 1 :: 2, 2 * (left - col) + 1 :: 2][:down, :across] |= patch.mask
     contours, nesting = cv2.findContours(
         cv2.dilate(lattice, None), cv2.RETR_CCOMP, cv2.CHAIN_APPROX_SIMPLE, offset=(2 * col, 2 * row)
     )

@@ -47,6 +47,7 @@ def white_level(source: Source, bands: Bands) -> float:
     if source.dtype == np.uint8 and source.scales[0] == 1:
         return 255.0
     visible = source.sample[[index - 1 for colour, index in bands.colours.items() if colour != "nir"]]
+    visible = visible[:, (visible != source.collar).any(axis=0)]
     return float(np.percentile(visible, 99.9)) or 1.0 if visible.size else 1.0
 
 

@@ -55,14 +55,17 @@ def _in_order(items: Iterable[Item], work: Callable[[Item], T], count: int) -> E
     from cdtools.survey import processes
 
     waiting, turn = {}, 0
+    ahead = threading.Semaphore(4 * count)  # or results would pile up untold behind one slow job
+    admitted = (job for job in enumerate(items) if ahead.acquire())
     # Each keeps two threads, in case a large job follows the small ones.
-    pool = partial(processes.workers, count=count, least_threads=2)
-    with closing(_side_by_side(enumerate(items), partial(_numbered, work), pool)) as ended:
+    pool = partial(processes.workers, count=count, threads=2)
+    with closing(_side_by_side(admitted, partial(_numbered, work), pool)) as ended:
         for (number, item), result in ended:
             waiting[number] = item, result
             while turn in waiting:
                 yield waiting.pop(turn)
                 turn += 1
+                ahead.release()
 
 
 def _numbered(work: Callable[[Item], T], job: tuple[int, Item]) -> T:

@@ -8,6 +8,7 @@ import numpy as np
 from rasterio.windows import Window
 
 from cdtools.errors import InputError
+from cdtools.messages import warn
 from cdtools.survey import gdal, units
 from cdtools.survey.aoi import Aoi
 from cdtools.survey.bands import Bands, identify, white_level
@@ -182,6 +183,7 @@ class Ortho(Layer):
             return np.ascontiguousarray(table.T[:, np.minimum(codes, len(table) - 1)])
         values = source.read(window, tuple(self._bands.colours.values()), self._bands.alpha)
         if source.collar is not None:
+            warn(f"{self.name} is padded with {source.collar}, so cells of that colour are unknown. See --nodata.")
             np.copyto(values, np.nan, where=(values[:3] == source.collar).all(axis=0))
         values /= self.white
         return values

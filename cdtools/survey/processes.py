@@ -55,10 +55,11 @@ class _Process:
 
 
 @contextmanager
-def workers(work: Callable[[Any], Any], count: int, least_threads: int = 1) -> Iterator[Workers]:
+def workers(work: Callable[[Any], Any], count: int, threads: int | None = None) -> Iterator[Workers]:
+    """Unless `threads` says how many each gets, they share the cores."""
     from cdtools.survey import errands  # not at the top: a worker must watch its lifeline before it loads GDAL
 
-    packed = errands.pack(work, threads=max(least_threads, (current().threads or core_count()) // count))
+    packed = errands.pack(work, threads=threads or max(1, (current().threads or core_count()) // count))
     lifeline, held_end = os.pipe()
     started: list[_Process] = []
     own = threading.local()

@@ -107,6 +107,8 @@ class Source:
     @cached_property
     def collar(self) -> int | None:
         """Pure black or white, if an image was padded with it. One white corner may be a roof in the sun."""
+        if self.nodata is not None:
+            return None
         width, height = (min(side, _CORNER_CELLS) for side in (self.grid.width, self.grid.height))
         visible = (1, 2, 3) if self.count >= 3 else (1,)
         corners = [

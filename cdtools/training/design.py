@@ -70,13 +70,10 @@ def configure(network: Network, scenes: list[Scene], base: Config | None) -> Con
         tile_cells=tile_cells,
         height_backbone="plain-deep",
     )
-    if base and base.layers == layers:
-        return replace(config, fine_outlines=base.fine_outlines, even_light=base.even_light)
-    return replace(
-        config,
-        fine_outlines=config.is_local and layers == IMAGES,
-        even_light=config.is_local and layers == DSMS + IMAGES,
-    )
+    # An image branch that is started from keeps its shape and its scaling.
+    fine = base.fine_outlines if base and base.has_images else True
+    even = base.even_light if base and base.has_images else config.is_local and layers == DSMS + IMAGES
+    return replace(config, fine_outlines=fine and config.is_local and layers == IMAGES, even_light=even)
 
 
 def with_kinds(config: Config, labelled: set[int], base: Config | None) -> Config:

@@ -26,7 +26,18 @@ def finished(checkpoint: Checkpoint, held_out: Batches, parts: list[Part]) -> Ch
     checkpoint = tracing.with_graphs(checkpoint)
     if checkpoint.config.arch == "height-from-image":
         return checkpoint
-    if checkpoint.config.is_local and (step := _logit_step(checkpoint, held_out)):
+    if not checkpoint.config.is_local:
+        return _completed(checkpoint, 0, held_out, parts)
+    # A rise has sharp edges, so a low cut only makes it whole. A fitted confidence then drops the false ones.
+    if checkpoint.config.has_heights and held_out.windows.anchors >= _PLENTY_OF_CHANGES:
+        generous = _completed(checkpoint, _GENEROUS_STEP, held_out, parts)
+        if generous.calibration:
+            return generous
+    return _completed(checkpoint, _logit_step(checkpoint, held_out), held_out, parts)
+
+
+def _completed(checkpoint: Checkpoint, step: float, held_out: Batches, parts: list[Part]) -> Checkpoint:
+    if step:
         log.info("logits are lowered by %g", step)
         weights = checkpoint.weights | {CHANGE_BIAS: _lowered(checkpoint, step)}
         checkpoint = tracing.with_graphs(replace(checkpoint, weights=weights))
@@ -39,9 +50,6 @@ def finished(checkpoint: Checkpoint, held_out: Batches, parts: list[Part]) -> Ch
 
 def _logit_step(checkpoint: Checkpoint, held_out: Batches) -> float:
     """Change is commoner in training windows than on the ground. Move the logits if that plainly raises F1."""
-    # A rise has sharp edges, so a low cut only makes it whole. A fitted confidence then drops the false ones.
-    if checkpoint.config.has_heights and held_out.windows.anchors >= _PLENTY_OF_CHANGES:
-        return _GENEROUS_STEP
     run = runtime.runner(checkpoint, "cpu")
     batches = ((run(inputs)["change"], targets) for inputs, targets in held_out.fixed())
     scores = _f1s([counted({"change": logits - step}, targets) for step in _LOGIT_STEPS] for logits, targets in batches)
