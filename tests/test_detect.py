@@ -21,7 +21,7 @@ def found(tmp_path, before, after, image=False, **options):
 
 @pytest.fixture(scope="module")
 def simulated(tmp_path_factory):
-    simulation = Simulation(size_m=200, seed=3, sensors=("lidar",), images=False)
+    simulation = Simulation(size_m=400, seed=3, sensors=("lidar",), images=False)
     return cdtools.simulate(tmp_path_factory.mktemp("simulated"), simulation=simulation) / "pair-0001"
 
 
@@ -116,7 +116,8 @@ def test_the_result_does_not_depend_on_blocks_threads_or_the_datum(tmp_path, sim
     assert np.array_equal(low, lifted)
     corner = place @ Affine.translation(100, 100)
     cropped = [save(tmp_path / f"c{i}.tif", load(path)[100:, 100:], corner) for i, path in enumerate((before, aligned))]
-    assert np.mean(codes("cropped", *cropped) == whole[100:, 100:]) > 0.999
+    same = codes("cropped", *cropped) == whole[100:, 100:]
+    assert same.mean() > 0.999 and same[48:, 48:].mean() > 0.9995  # only beside the cut is there less to see
 
 
 def test_the_stages_give_what_detect_gives(tmp_path, simulated):
