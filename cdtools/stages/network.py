@@ -25,7 +25,7 @@ from cdtools.survey.pair import Pair
 from cdtools.survey.source import RASTER_SUFFIXES
 
 _VEGETATION_WEIGHT = 0.3
-_LEAST_RISE_M = 1.0
+_LEVEL_M, _LEAST_RISE_M = 0.3, 1.0
 _AROUND_CANDIDATES_CELLS = 8
 
 
@@ -79,14 +79,17 @@ class Network:
         config = self._config
         known = features.known(config, sample)
         wanted = wanted & known
-        if config.has_heights and not self._prediction.all_tiles:
-            wanted &= near_candidates(_moved(sample))
+        step_m = cv2.absdiff(sample["after_dsm"], sample["before_dsm"]) if config.has_heights else None
+        if step_m is not None and not self._prediction.all_tiles:
+            wanted &= near_candidates(_moved(step_m))
         results = {"probability": np.zeros(known.shape, np.float32)}
         if wanted.any():
             results = self._run(sample, grid, wanted, scene)
             if len(results.get("kinds", ())) != len(self.kinds):
                 raise InputError(f"The model {self.name} is damaged: its graph does not give the kinds that it lists.")
         probability = results["probability"] * wanted
+        if step_m is not None:  # a cell that stayed level may be inside a change, but is not its edge
+            cv2.copyTo(cv2.erode(probability, None), (step_m < _LEVEL_M).view(np.uint8), probability)
         if "variance" in results:
             probability = tiling.down_weighted(probability, results["variance"])
         if self._prediction.vegetation_filter:
@@ -136,11 +139,10 @@ def near_candidates(marked: np.ndarray) -> np.ndarray:
     return squares.repeat(step, 0).repeat(step, 1)[: marked.shape[0], : marked.shape[1]].view(bool)
 
 
-def _moved(sample: Sample) -> np.ndarray:
+def _moved(step_m: np.ndarray) -> np.ndarray:
     """Patches whose height changed at all, more than a misplaced wall explains. No building changed elsewhere."""
-    still = cv2.absdiff(sample["after_dsm"], sample["before_dsm"]) < _LEAST_RISE_M
-    either = ~np.isnan(sample["after_dsm"] + sample["before_dsm"])
-    return (cv2.dilate(still.view(np.uint8), np.ones((3, 3), np.uint8)) == 0) & either
+    still = step_m < _LEAST_RISE_M
+    return (cv2.dilate(still.view(np.uint8), np.ones((3, 3), np.uint8)) == 0) & (step_m == step_m)
 
 
 @lru_cache(maxsize=2)
