@@ -11,7 +11,6 @@ import shapely
 from cdtools.stages.regions import Patch, Region
 from cdtools.stages.straightening import Rings, straightened
 from cdtools.survey.aoi import transformed
-from cdtools.survey.blocks import run_each
 from cdtools.survey.correction import mapped
 from cdtools.survey.grid import Grid
 
@@ -23,9 +22,8 @@ _LARGEST_TRACED_CELLS = 2048**2  # a wider region is traced block by block, to b
 
 def outlines(regions: Sequence[Region], grid: Grid, smallest_hole_m2: float) -> list[shapely.Polygon]:
     """In the coordinates that the grid's files carry."""
-    lots = [regions[start : start + _REGIONS_AT_ONCE] for start in range(0, len(regions), _REGIONS_AT_ONCE)]
-    done = run_each(lots, lambda lot: _outlined(lot, grid, smallest_hole_m2), "outlines")
-    return [polygon for _, polygons in done for polygon in polygons]
+    lots = (regions[start : start + _REGIONS_AT_ONCE] for start in range(0, len(regions), _REGIONS_AT_ONCE))
+    return [polygon for lot in lots for polygon in _outlined(lot, grid, smallest_hole_m2)]
 
 
 def _outlined(regions: Sequence[Region], grid: Grid, smallest_hole_m2: float) -> np.ndarray:

@@ -20,6 +20,8 @@ from cdtools.survey.job import Job, companion, destination, running
 from cdtools.survey.pair import Pair
 from cdtools.survey.records import VECTOR_SUFFIXES
 
+_BLOCK_SCALE = 1.5  # less of a larger block is margin
+
 
 @running()
 def vectorize(
@@ -83,7 +85,7 @@ def _findings(classes: Classes, pair: Pair | None, grid: Grid, min_area_m2: floa
 
         return regions.find_patches(np.ascontiguousarray(block.crop(values)), block.window, measure, min_cells)
 
-    blocks = run_blocks(grid, work, "vectorize", heights.margin_cells(grid) if pair else 0)
+    blocks = run_blocks(grid, work, "vectorize", heights.margin_cells(grid) if pair else 0, _BLOCK_SCALE)
     recorded = changes.recorded_confidences(classes.sources[0].tags)
     findings = []
     for region in regions.join((patch for _, patches in blocks for patch in patches), min_cells):

@@ -20,6 +20,9 @@ from typing import Any
 from cdtools.errors import CdtoolsError
 from cdtools.survey.execution import Workers, core_count, current
 
+# Or glibc gives each job's arrays back to the system, and the next job has to fault them in again.
+_KEEP_FREED_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
+
 
 class _Process:
     """It ends, and removes what it was writing, when the other end of `lifeline` is closed."""
@@ -32,7 +35,7 @@ class _Process:
                 stdin=lifeline,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
+                env=_KEEP_FREED_MEMORY | dict(os.environ) | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 start_new_session=True,
             )
 
