@@ -9,6 +9,7 @@ import cdtools
 from cdtools import InputError, Network, Simulation, Training
 from cdtools.survey.datasets import open_dataset
 from cdtools.training import splits
+from cdtools.training.simulation import paving, photos
 from cdtools.training.windows import Windows
 
 IMAGES, LABEL, DSMS = picture_pair(np.random.default_rng(0))
@@ -147,7 +148,9 @@ def test_changes_are_planted_in_the_users_own_surface_and_buildings(tmp_path, su
     assert {1, 2, 3, 4} <= {int(code) for scene in scenes for code in np.unique(codes(scene))}
 
 
-def test_pairs_are_made_from_single_images_and_their_footprints(tmp_path):
+def test_pairs_are_made_from_single_images_and_their_footprints(tmp_path, monkeypatch):
+    for disguise in ("paving.pave", "collage._shingle"):  # these are there so that brightness tells nothing
+        monkeypatch.setattr(f"cdtools.training.simulation.{disguise}", lambda *_: None)
     mask = np.zeros((128, 128), np.uint8)
     for row, col in np.ndindex(3, 3):
         mask[10 + 40 * row : 26 + 40 * row, 10 + 40 * col : 26 + 40 * col] = 255
@@ -162,3 +165,11 @@ def test_pairs_are_made_from_single_images_and_their_footprints(tmp_path):
     assert np.mean((labels == 1) | (labels == 2)) > 0.02
     assert np.mean(brighter[labels == 1] > 0.1) > 0.9 and np.mean(brighter[labels == 2] < -0.1) > 0.9
     assert np.median(np.abs(brighter[labels == 0])) < 0.05
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_paving_changes_the_ground_and_never_a_roof(seed):
+    photo = photos.Photo.blank((200, 200))
+    photo.roofs[60:100, 80:130] = True
+    paving.pave(np.random.default_rng(seed), photo)
+    assert photo.rgb[~photo.roofs].any() and not photo.rgb[photo.roofs].any()

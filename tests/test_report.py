@@ -209,9 +209,9 @@ def test_the_overview_has_north_at_the_top(tmp_path, south_up):
     codes[cells(10, 10, 20, 20)] = Kind.DEMOLISHED
     flipped = codes[::-1], Affine(0.5, 0, WEST, 0, 0.5, NORTH - 100)
     cdtools.write_report(save(tmp_path / "a.tif", *(flipped if south_up else (codes, TRANSFORM))), tmp_path / "out")
-    picture = cv2.imread(str(tmp_path / "out" / "overview.png"))[:1200, :, ::-1]
+    picture = cv2.imread(str(tmp_path / "out" / "overview.png"))[:720, 140:860, ::-1]  # less the key and the sides
     rows, cols = np.nonzero((picture == COLOURS[Kind.DEMOLISHED][:3]).all(axis=2))
-    assert (rows.min(), rows.max(), cols.min(), cols.max()) == approx((120, 360, 120, 360), abs=2)
+    assert (rows.min(), rows.max(), cols.min(), cols.max()) == approx((72, 216, 72, 216), abs=2)
 
 
 def test_the_geopackage_has_a_default_style_with_the_rasters_colours(tmp_path, surveys):
