@@ -28,9 +28,10 @@ def levels(rise_m: np.ndarray, images: Sample, thresholds: Thresholds) -> np.nda
     """0, or 1 for a low-rise change, or 2 for a high-rise one; 255 where unknown."""
     size = np.abs(rise_m)
     codes = (size >= thresholds.low_m).view(np.uint8) + (size >= thresholds.high_m).view(np.uint8)
-    moved = np.flatnonzero(codes > 0)
-    colours = {name: image.reshape(len(image), -1).take(moved, axis=1) for name, image in images.items()}
-    codes.put(moved[vegetation.on_top(rise_m.take(moved), colours, thresholds.ndvi)], 0)
+    if images:
+        moved = np.flatnonzero(codes > 0)
+        colours = {name: image.reshape(len(image), -1).take(moved, axis=1) for name, image in images.items()}
+        codes.put(moved[vegetation.on_top(rise_m.take(moved), colours, thresholds.ndvi)], 0)
     codes |= np.isnan(rise_m).view(np.uint8) * UNKNOWN
     return codes
 

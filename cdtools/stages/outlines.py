@@ -1,6 +1,5 @@
 """From regions' cells to valid polygons."""
 
-import math
 from collections.abc import Sequence
 from operator import add
 
@@ -47,21 +46,23 @@ def _outlined(regions: Sequence[Region], grid: Grid, smallest_hole_m2: float) ->
 
 def _rings(region: Region) -> list[np.ndarray]:
     """The shell and then the holes."""
-    if traced := _traced(region.patches, _LARGEST_TRACED_CELLS):
-        return traced
-    each = (_traced([patch]) for patch in region.patches)
+    box = _box_around(region.patches)
+    if box[2] * box[3] <= _LARGEST_TRACED_CELLS:
+        return _traced(region.patches, *box)
+    each = (_traced([patch], *patch.box) for patch in region.patches)
     parts = [_polygons(Rings.of(rings), np.zeros(len(rings), int))[0] for rings in each]
     whole = _largest(shapely.union_all(shapely.make_valid(parts)))
     return [shapely.get_coordinates(ring)[:-1] @ [1, 1j] for ring in shapely.get_rings(whole)]
 
 
-def _traced(patches: list[Patch], most_cells: float = math.inf) -> list[np.ndarray]:
-    """Along the edges of the cells, by tracing a lattice of half cells on which their corners are points."""
+def _box_around(patches: list[Patch]) -> tuple[int, int, int, int]:
     rows, cols, heights, widths = zip(*(patch.box for patch in patches), strict=True)
     row, col = min(rows), min(cols)
-    height, width = max(map(add, rows, heights)) - row, max(map(add, cols, widths)) - col
-    if height * width > most_cells:
-        return []
+    return row, col, max(map(add, rows, heights)) - row, max(map(add, cols, widths)) - col
+
+
+def _traced(patches: list[Patch], row: int, col: int, height: int, width: int) -> list[np.ndarray]:
+    """Along the edges of the cells, by tracing a lattice of half cells on which their corners are points."""
     lattice = np.zeros((2 * height + 1, 2 * width + 1), np.uint8)
     for patch in patches:
         top, left, down, across = patch.box

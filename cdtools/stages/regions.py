@@ -63,7 +63,8 @@ def find_patches(
     labelled: list[tuple[int, np.ndarray, int]] = []  # for each owner: its value, an array of labels, and its own
     for value in np.flatnonzero(np.bincount(codes)).tolist():
         count, labels = cv2.connectedComponents((values == value).view(np.uint8), connectivity=connectivity)
-        owners[codes == value] = labels.ravel()[flat[codes == value]] + (len(labelled) - 1)
+        own = codes == value
+        owners[own] = labels.ravel()[flat[own]] + (len(labelled) - 1)
         labelled += [(value, labels, label) for label in range(1, count)]
     rows, cols = np.divmod(flat, width)
     on_edge = (rows == 0) | (cols == 0) | (rows == height - 1) | (cols == width - 1)
